@@ -1,0 +1,24 @@
+"""Faster TensorFlow input pipelines that yield the same data.
+
+The names in `__all__` and the command line are public. Every submodule is private.
+"""
+
+from importlib import import_module as _import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from tfpipe._next_batch import next_batch
+    from tfpipe._optimize import optimize
+
+__all__ = ["next_batch", "optimize"]
+
+
+def __getattr__(name: str) -> Any:
+    # TensorFlow takes seconds to load, so it waits for the first use.
+    if name in __all__:
+        return getattr(_import_module(f"tfpipe._{name}"), name)
+    raise AttributeError(f"module 'tfpipe' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,5 @@
+import sys
+
+from tfpipe.cli.main import main
+
+sys.exit(main())

@@ -1,0 +1,1 @@
+"""Every private TensorFlow name that tfpipe uses."""

@@ -1,0 +1,174 @@
+"""Looks inside dataset objects, and builds stages that the public API cannot copy exactly."""
+
+from typing import Any, NamedTuple
+
+import tensorflow as tf
+from tensorflow.python import tf2
+from tensorflow.python.data.ops import dataset_ops, structured_function
+from tensorflow.python.data.util import structure
+
+# Class name -> the kind of stage, and the attributes that hold its settings.
+_STAGES = {
+    "_MapDataset": ("map", "map_func preserve_cardinality force_synchronous"),
+    "_ParallelMapDataset": (
+        "map",
+        "map_func preserve_cardinality num_parallel_calls deterministic use_unbounded_threadpool",
+    ),
+    "_FlatMapDataset": ("interleave", "map_func"),
+    "_InterleaveDataset": ("interleave", "map_func cycle_length block_length"),
+    "_ParallelInterleaveDataset": (
+        "interleave",
+        "map_func cycle_length block_length num_parallel_calls",
+    ),
+    "_FilterDataset": ("filter", "predicate"),
+    "_ShuffleDataset": ("shuffle", "buffer_size seed seed2 reshuffle_each_iteration"),
+    "_RepeatDataset": ("repeat", "count"),
+    "_TakeDataset": ("take", "count"),
+    "_SkipDataset": ("skip", "count"),
+    "_ShardDataset": ("shard", "num_shards index"),
+    "_BatchDataset": ("batch", "batch_size drop_remainder"),
+    "_PaddedBatchDataset": (
+        "padded_batch",
+        "batch_size padded_shapes padding_values drop_remainder",
+    ),
+    "_UnbatchDataset": ("unbatch", ""),
+    "_PrefetchDataset": ("prefetch", "buffer_size"),
+    "_OptionsDataset": ("options", "options_attr"),
+}
+_FILE_READERS = {"TFRecordDatasetV2", "TextLineDatasetV2", "FixedLengthRecordDatasetV2"}
+
+
+class Node(NamedTuple):
+    kind: str
+    input: tf.data.Dataset
+    settings: dict[str, Any]
+
+
+def unwrap(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """The dataset that does the work, behind version adapters and file readers."""
+    while True:
+        if isinstance(dataset, dataset_ops.DatasetV1Adapter):
+            dataset = dataset._dataset
+        elif class_name(dataset) in _FILE_READERS:
+            dataset = dataset._impl
+        else:
+            return dataset
+
+
+def class_name(dataset: tf.data.Dataset) -> str:
+    """The name of a stock dataset's class, and "" for a class from anywhere else."""
+    cls = type(dataset)
+    return cls.__name__ if cls.__module__.startswith("tensorflow.python.data") else ""
+
+
+def last_stage(dataset: tf.data.Dataset) -> Node | None:
+    """The last stage of `dataset`, or None if it is not one that tfpipe can rebuild."""
+    dataset = unwrap(dataset)
+    if class_name(dataset) not in _STAGES:
+        return None
+    kind, attributes = _STAGES[class_name(dataset)]
+    settings = {name: getattr(dataset, f"_{name}") for name in attributes.split()}
+    for key in settings.keys() & {"map_func", "predicate"}:
+        settings["function"] = settings.pop(key).function
+        if not isinstance(settings["function"], tf.types.experimental.ConcreteFunction):
+            return None
+    if class_name(dataset) == "_ParallelInterleaveDataset":
+        try:
+            settings["deterministic"] = _op_of(dataset).attr["deterministic"].s.decode()
+        except tf.errors.OpError:  # something upstream cannot be serialized
+            return None
+    upstream = dataset._input_dataset
+    if kind == "unbatch":  # unbatch() adds two stages of its own, and will add them again
+        upstream = unwrap(upstream._input_dataset)._input_dataset
+    return Node(kind, upstream, settings)
+
+
+def _op_of(dataset: tf.data.Dataset) -> Any:
+    """The NodeDef of the last stage, for a setting that its Python object does not keep."""
+    if tf.is_symbolic_tensor(variant(dataset)):
+        return variant(dataset).op.node_def
+    ignore_state = tf.data.experimental.ExternalStatePolicy.IGNORE
+    with tf.init_scope():
+        serialized = dataset._as_serialized_graph(external_state_policy=ignore_state).numpy()
+    nodes = {node.name: node for node in tf.compat.v1.GraphDef.FromString(serialized).node}
+    (result,) = (node for node in nodes.values() if node.op == "_Retval")
+    return nodes[result.input[0]]
+
+
+def inputs(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
+    return list(dataset._inputs())
+
+
+def is_copied_to_device(dataset: tf.data.Dataset) -> bool:
+    dataset = unwrap(dataset)
+    copies = class_name(dataset) == "_CopyToDeviceDataset"
+    return copies or any(map(is_copied_to_device, inputs(dataset)))
+
+
+def functions(dataset: tf.data.Dataset) -> list[Any]:
+    """The traced functions of the last stage."""
+    wrapper = structured_function.StructuredFunctionWrapper
+    return [value.function for value in vars(dataset).values() if isinstance(value, wrapper)]
+
+
+def variant(dataset: tf.data.Dataset) -> tf.Tensor:
+    return dataset._variant_tensor
+
+
+def flat_specs(element_spec: Any) -> list[tf.TensorSpec]:
+    """The plain tensors that carry an element from stage to stage."""
+    return list(structure.get_flat_tensor_specs(element_spec))
+
+
+def stand_in(dataset: tf.data.Dataset, original: tf.data.Dataset) -> tf.data.Dataset:
+    """`dataset` with the methods and attributes of `original`, such as Keras's `class_names`."""
+    if dataset is original:
+        return dataset
+    if isinstance(original, dataset_ops.DatasetV1):
+        dataset = dataset_ops.DatasetV1Adapter(dataset)
+    vars(dataset).update({k: v for k, v in vars(original).items() if not k.startswith("_")})
+    dataset._tfpipe_original = original  # it owns the tables and variables that its maps use
+    return dataset
+
+
+class RebuiltDataset(dataset_ops.UnaryDataset):
+    """One stage, made straight from its op."""
+
+    def __init__(
+        self, op: Any, upstream: tf.data.Dataset, element_spec: Any, body: Any, **arguments: Any
+    ) -> None:
+        self._element_spec = element_spec
+        self.body = body  # a function is unregistered once it is collected
+        specs = flat_specs(element_spec)
+        tensor = op(
+            input_dataset=variant(upstream),
+            output_types=[spec.dtype for spec in specs],
+            output_shapes=[spec.shape for spec in specs],
+            **arguments,
+        )
+        super().__init__(upstream, tensor)
+
+    @property
+    def element_spec(self) -> Any:
+        return self._element_spec
+
+
+def shuffle(
+    dataset: tf.data.Dataset, buffer_size: Any, seed: Any, seed2: Any, reshuffle: bool | None
+) -> tf.data.Dataset:
+    """`Dataset.shuffle` with both seeds given; the public one derives them afresh."""
+    op, generator = tf.raw_ops.ShuffleDataset, {}
+    if tf2.enabled() and (tf.executing_eagerly() or tf.inside_function()):
+        op = tf.raw_ops.ShuffleDatasetV3
+        generator = {"seed_generator": tf.raw_ops.DummySeedGenerator()}
+    return RebuiltDataset(
+        op,
+        dataset,
+        dataset.element_spec,
+        None,
+        buffer_size=buffer_size,
+        seed=seed,
+        seed2=seed2,
+        reshuffle_each_iteration=reshuffle,
+        **generator,
+    )

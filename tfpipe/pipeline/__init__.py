@@ -1,0 +1,1 @@
+"""The description of a tf.data pipeline that passes rewrite."""

@@ -1,0 +1,162 @@
+"""The traced function of a map, filter or interleave, and how to replay its ops elsewhere."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import tensorflow as tf
+
+from tfpipe._tf import datasets, graphs
+from tfpipe.pipeline import effects
+from tfpipe.pipeline.effects import Effect
+
+_COSTLY_OP = re.compile(
+    r"(Decode|Parse|Resize|ReadFile|CropAndResize|ScaleAndTranslate|String|Unicode|StaticRegex"
+    r"|Regex|AudioSpectrogram|Mfcc|I?R?FFT|Conv|MatMul|BatchMatMul|ImageProjective).*"
+)
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A function from the flat tensors of one element to the flat tensors of another."""
+
+    function: Any
+    output_spec: Any
+
+    @classmethod
+    def trace(
+        cls,
+        function: Callable[[list[tf.Tensor]], Sequence[tf.Tensor]],
+        input_specs: Sequence[tf.TensorSpec],
+        output_spec: Any = None,
+    ) -> "Body":
+        """Without `output_spec`, the result is a plain tuple of whatever `function` returns."""
+
+        def rewritten(*flat: tf.Tensor) -> list[tf.Tensor]:
+            return list(function(list(flat)))
+
+        traced = graphs.trace(rewritten, input_specs)
+        return cls(traced, specs_of(traced.outputs) if output_spec is None else output_spec)
+
+    @property
+    def inputs(self) -> list[tf.Tensor]:
+        """The element's tensors. Captured ones follow them in the graph's own list."""
+        graph = self.function.graph
+        return list(graph.inputs[: len(graph.inputs) - len(graph.internal_captures)])
+
+    @property
+    def input_specs(self) -> tuple[tf.TensorSpec, ...]:
+        return specs_of(self.inputs)
+
+    @property
+    def outputs(self) -> list[tf.Tensor]:
+        return list(self.function.graph.outputs)
+
+    @property
+    def output_specs(self) -> list[tf.TensorSpec]:
+        return datasets.flat_specs(self.output_spec)
+
+    @cached_property
+    def ops(self) -> list[tf.Operation]:
+        """The ops that run, each after those it needs."""
+        graph = self.function.graph
+        running = ancestors([*(t.op for t in graph.outputs), *graph.control_outputs])
+        return [op for op in graph.get_operations() if op in running and op.type != "Placeholder"]
+
+    @cached_property
+    def effect(self) -> Effect:
+        return effects.of_ops(self.ops)
+
+    @cached_property
+    def is_costly(self) -> bool:
+        """Whether it does much more than move numbers about."""
+        nodes = (node for op in self.ops for node in graphs.nodes_run_by(op))
+        return any(_COSTLY_OP.fullmatch(node.op) for node in nodes)
+
+    @cached_property
+    def constants(self) -> set[tf.Operation]:
+        """The ops whose result is the same for every element."""
+        found = {tensor.op for tensor in self.function.graph.internal_captures}
+        for op in self.ops:
+            if found.issuperset(needs(op)) and effects.of_ops([op]) is Effect.PURE:
+                found.add(op)
+        return found
+
+    def inline(self, inputs: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+        """Copies the whole body into the function being traced."""
+        return self.replay(self.ops, zip(self.inputs, inputs, strict=True), self.outputs)
+
+    def replay(
+        self,
+        ops: Iterable[tf.Operation],
+        known: Iterable[tuple[tf.Tensor, tf.Tensor]],
+        wanted: Sequence[tf.Tensor],
+    ) -> list[tf.Tensor]:
+        """Copies `ops`, and the constants they need, and returns the copies of `wanted`.
+
+        `known` pairs the other tensors that they read with the tensors to read instead.
+        """
+        graph = self.function.graph
+        values = {old.ref(): new for old, new in known}
+        values.update((inner.ref(), outer) for outer, inner in graph.captures)
+        chosen = set(ops)
+        read = [need for op in chosen for need in needs(op)] + [t.op for t in wanted]
+        chosen |= ancestors(op for op in read if op in self.constants)
+        copies: dict[tf.Operation, tf.Operation] = {}
+        for op in self.ops:
+            if op in chosen:
+                copies[op] = _copy(op, values, copies)
+                values.update(zip((t.ref() for t in op.outputs), copies[op].outputs, strict=True))
+        # A check that only a later op waited for must still run here.
+        awaited = [
+            copies[check]
+            for op in self.ops
+            if op not in chosen
+            for check in op.control_inputs
+            if check in copies
+        ]
+        results = [values[tensor.ref()] for tensor in wanted]
+        with tf.control_dependencies(awaited):
+            return [tf.identity(result) for result in results]
+
+
+def _copy(
+    op: tf.Operation, values: Mapping[Any, tf.Tensor], copies: Mapping[tf.Operation, tf.Operation]
+) -> tf.Operation:
+    with tf.control_dependencies([copies[c] for c in op.control_inputs if c in copies]):
+        copy = graphs.copy_op(op, [values[tensor.ref()] for tensor in op.inputs])
+    for old, new in zip(op.outputs, copy.outputs, strict=True):
+        new.set_shape(old.shape)
+    return copy
+
+
+def needs(op: tf.Operation) -> list[tf.Operation]:
+    return [*(tensor.op for tensor in op.inputs), *op.control_inputs]
+
+
+def ancestors(ops: Iterable[tf.Operation]) -> set[tf.Operation]:
+    """`ops` and all that must run before them."""
+    found = set(ops)
+    pending = list(found)
+    while pending:
+        for op in needs(pending.pop()):
+            if op not in found:
+                found.add(op)
+                pending.append(op)
+    return found
+
+
+def specs_of(tensors: Iterable[tf.Tensor]) -> tuple[tf.TensorSpec, ...]:
+    return tuple(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in tensors)
+
+
+def static_bytes(specs: Iterable[tf.TensorSpec]) -> int | None:
+    """The size of an element, if its type alone decides it."""
+    total = 0
+    for spec in specs:
+        if spec.dtype in (tf.string, tf.variant) or not spec.shape.is_fully_defined():
+            return None
+        total += spec.shape.num_elements() * spec.dtype.size
+    return total

@@ -1,0 +1,52 @@
+"""What is pure. Read from the graph, never from two runs that happen to agree."""
+
+import enum
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import tensorflow as tf
+
+from tfpipe._tf import graphs
+
+
+class Effect(enum.IntEnum):
+    """What running something may do, from the least binding to the most."""
+
+    PURE = 0  # the same input gives the same output
+    RANDOM = 1  # draws afresh, in no particular order
+    SEEDED = 2  # draws from a reproducible sequence, so order matters
+    STATE = 3  # reads or changes something else
+
+
+# Flagged stateful only to keep the graph optimizer off them, or pure if their functions are.
+_PURE_OPS = {
+    *("Assert", "CheckNumerics", "ReadFile", "MatchingFiles"),
+    *("If", "While", "Case", "StatefulPartitionedCall"),
+}
+_PURE_DATASET = re.compile(
+    r"(TFRecord|TextLine|FixedLengthRecord|CSV|Tensor|TensorSlice|Range|Zip|Concatenate|Map"
+    r"|FlatMap|Filter|Scan|Skip|Take|Shard|Batch|Unbatch|Options)Dataset(V\d)?"
+)
+# Python code can do anything, whatever its author declared.
+_IMPURE_OPS = {"PyFuncStateless"}
+
+
+def of_ops(ops: Iterable[tf.Operation]) -> Effect:
+    nodes = (node for op in ops if op.type != "Const" for node in graphs.nodes_run_by(op))
+    return max(map(_of_node, nodes), default=Effect.PURE)
+
+
+def of_seeds(seed: int | None, seed2: int | None) -> Effect:
+    """TensorFlow takes a pair of zeros to mean "no seed"."""
+    return Effect.RANDOM if seed == 0 and seed2 == 0 else Effect.SEEDED
+
+
+def _of_node(node: Any) -> Effect:
+    if node.op in _PURE_OPS or _PURE_DATASET.fullmatch(node.op):
+        return Effect.PURE
+    if "seed" in node.attr and "seed2" in node.attr:  # not all of these are flagged stateful
+        return of_seeds(node.attr["seed"].i, node.attr["seed2"].i)
+    if "Dataset" in node.op or node.op in _IMPURE_OPS or graphs.is_stateful(node.op):
+        return Effect.STATE
+    return Effect.PURE

@@ -1,0 +1,65 @@
+"""Reads a tf.data.Dataset into a Pipeline, from its last stage back to the first unknown one."""
+
+import tensorflow as tf
+
+from tfpipe._tf import datasets
+from tfpipe.pipeline import effects, stages
+from tfpipe.pipeline.body import Body
+from tfpipe.pipeline.effects import Effect
+from tfpipe.pipeline.stages import Pipeline, Stage
+
+# What the stock datasets that tfpipe does not rebuild add to the effects of their inputs and
+# functions. RANDOM also stands for "has no side effects, but must not be probed or cached".
+_EFFECT_OF_CLASS = {
+    **dict.fromkeys(
+        ["_TensorSliceDataset", "_TensorDataset", "_RangeDataset", "_ZipDataset"], Effect.PURE
+    ),
+    **dict.fromkeys(
+        [
+            *("CacheDataset", "_ConcatenateDataset", "_IgnoreErrorsDataset", "_WindowDataset"),
+            *("_ParallelBatchDataset", "ParallelInterleaveDataset", "_AssertCardinalityDataset"),
+            *("_RestructuredDataset", "_ScanDataset", "_TakeWhileDataset", "CsvDatasetV2"),
+        ],
+        Effect.RANDOM,
+    ),
+}
+
+
+def read(dataset: tf.data.Dataset) -> Pipeline:
+    found: list[Stage] = []
+    while node := datasets.last_stage(dataset):
+        found.append(_stage(node, dataset))
+        dataset = node.input
+    source = datasets.unwrap(dataset)
+    return Pipeline(source, _source_effect(source), tuple(reversed(found)))
+
+
+def _stage(node: datasets.Node, dataset: tf.data.Dataset) -> Stage:
+    settings = dict(node.settings)
+    match node.kind:
+        case "map":
+            return stages.Map(Body(settings.pop("function"), dataset.element_spec), **settings)
+        case "interleave":
+            spec = tf.data.DatasetSpec(dataset.element_spec)
+            return stages.Interleave(Body(settings.pop("function"), spec), **settings)
+        case "filter":
+            return stages.Filter(Body(settings["function"], tf.TensorSpec([], tf.bool)))
+        case "shuffle":
+            return stages.Shuffle(**settings)
+        case "repeat":
+            previous = datasets.last_stage(node.input)
+            return stages.Repeat(settings["count"], bool(previous and previous.kind == "shuffle"))
+        case "options":
+            return stages.Method("with_options", {"options": settings["options_attr"]})
+    return stages.Method(node.kind, settings)
+
+
+def _source_effect(source: tf.data.Dataset) -> Effect:
+    found = [_EFFECT_OF_CLASS.get(datasets.class_name(source), Effect.STATE)]
+    if found == [Effect.STATE]:
+        return Effect.STATE
+    for upstream in map(read, datasets.inputs(source)):
+        repeats = any(isinstance(stage, stages.Repeat) for stage in upstream.stages)
+        found += [upstream.effect, Effect.RANDOM if repeats else Effect.PURE]
+    found += [effects.of_ops(f.graph.get_operations()) for f in datasets.functions(source)]
+    return max(found)
