@@ -1,0 +1,88 @@
+"""tfpipe.next_batch: a dataset's tensors, where a queue batcher's used to be."""
+
+import weakref
+from typing import Any
+
+import tensorflow as tf
+
+from tfpipe._optimize import is_disabled, require_dataset
+from tfpipe._tf import graphs
+from tfpipe.pipeline import device, outer_graph
+from tfpipe.pipeline.body import specs_of, static_bytes
+
+_MOST_COPIED_BYTES = 16_000_000
+
+
+def next_batch(dataset: tf.data.Dataset, *, name: str | None = None) -> Any:
+    """In graph mode, returns the tensors of the next element, prefetched to the GPU if any.
+
+    As with `tf.train.batch`, a tuple comes back as a list and a tuple of one as its only item,
+    the end of the data raises OutOfRangeError, and the queue runners must be started: by
+    `start_queue_runners`, a Supervisor or a MonitoredSession. No thread is started.
+
+    Args:
+        dataset: A dataset in the current graph.
+        name: A name for the op that yields the tensors.
+
+    Raises:
+        RuntimeError: Eager execution is on.
+        ValueError: The dataset uses a random, fed or variable tensor from outside its map
+            functions, which would keep its first value for ever.
+    """
+    require_dataset(dataset, "next_batch")
+    if tf.executing_eagerly():
+        raise RuntimeError(
+            "tfpipe.next_batch is for graph mode. Iterate over the dataset instead, "
+            "or call tf.compat.v1.disable_v2_behavior() first."
+        )
+    if frozen := outer_graph.frozen(dataset):
+        raise ValueError(
+            f"The dataset depends on {frozen[0].name!r} ({frozen[0].type}), which is outside its "
+            "map functions and would keep one value for every example. "
+            "Create that tensor inside the function that uses it."
+        )
+    if not is_disabled() and (gpu := device.resolve("auto")) and device.can_prefetch(dataset):
+        dataset = device.prefetch(dataset, gpu)
+
+    if _can_start_itself(dataset):
+        iterator, initializer = tf.compat.v1.data.make_one_shot_iterator(dataset), None
+    else:
+        iterator = tf.compat.v1.data.make_initializable_iterator(dataset)
+        initializer = iterator.initializer
+    tf.compat.v1.train.add_queue_runner(_IteratorStarter(initializer))
+    batch = iterator.get_next(name=name)
+    if type(batch) is tuple:
+        return batch[0] if len(batch) == 1 else list(batch)
+    return batch
+
+
+def _can_start_itself(dataset: tf.data.Dataset) -> bool:
+    """A one-shot iterator has no GPU kernel, holds no table or variable, and copies constants."""
+    ops = outer_graph.ops_under(dataset)
+    if device.is_on_gpu(dataset) or outer_graph.local_variables(ops):
+        return False
+    if any(tensor.dtype == tf.resource for op in ops for tensor in op.outputs):
+        return False
+    constants = (specs_of(op.outputs) for op in ops if op.type == "Const")
+    return sum(static_bytes(specs) or 0 for specs in constants) <= _MOST_COPIED_BYTES
+
+
+class _IteratorStarter(tf.compat.v1.train.QueueRunner):
+    """Runs the initializer where the script already starts its queues, in whichever file.
+
+    One is added even with nothing to run. Otherwise TensorFlow would advise removing
+    `start_queue_runners`, which the same script needs on a GPU.
+    """
+
+    def __init__(self, initializer: tf.Operation | None) -> None:
+        self._initializer = initializer
+        self._started: weakref.WeakSet[Any] = weakref.WeakSet()
+        # Savers export a runner's ops, so it needs some. With none to enqueue, none is run.
+        nothing = tf.no_op(name="tfpipe_iterator")
+        super().__init__(queue_runner_def=graphs.idle_queue_runner_def(nothing))
+
+    def create_threads(self, sess: Any, *args: Any, **kwargs: Any) -> list[Any]:
+        if self._initializer is not None and sess not in self._started:
+            sess.run(self._initializer)
+            self._started.add(sess)
+        return []

@@ -1,0 +1,1 @@
+"""The memory budget, and caches that keep within it."""

@@ -1,0 +1,1 @@
+"""Rewrites of a Pipeline, one to a file."""
