@@ -1,0 +1,1 @@
+"""Source to source: queue pipelines become tf.data. Nothing here loads TensorFlow."""

@@ -1,0 +1,297 @@
+"""Removes the round trip in which a loop fetches a batch only to feed it back.
+
+The placeholders get the batch as their default, so they can still be fed. If the loop needs
+the arrays afterwards, the training step fetches them too, and so they are the same batch.
+"""
+
+from dataclasses import dataclass
+
+import libcst as cst
+
+from tfpipe.convert import calls, nodes, placeholders
+from tfpipe.convert.edits import Edits
+from tfpipe.convert.flow import Binding
+from tfpipe.convert.script import Left, Script
+
+_SESSION_RUN = ["fetches", "feed_dict", "options", "run_metadata"]
+_TENSOR_RUN = ["feed_dict", "session"]
+_TRAINS = {"minimize", "apply_gradients"}
+
+
+@dataclass(frozen=True)
+class _Fetch:
+    """`images, labels = sess.run([image_batch, label_batch])`"""
+
+    call: cst.Call
+    session: str
+    tensors: dict[Binding, placeholders.BatchTensor]  # for each array
+
+
+@dataclass(frozen=True)
+class _Step:
+    """The first run after a fetch, which is fed its arrays."""
+
+    call: cst.Call
+    fetches: cst.BaseExpression
+    feed_argument: cst.Arg
+    feed: cst.Dict
+    entries: dict[cst.DictElement, Binding]  # those that feed an array
+
+
+@dataclass(frozen=True)
+class Outcome:
+    edits: Edits
+    removed: list[cst.Call]
+    left: list[Left]  # each names the fetch
+
+
+def remove_round_trips(script: Script) -> Outcome:
+    found: list[tuple[_Fetch, _Step]] = []
+    left = []
+    for call in script.find(cst.Call):
+        if _is_round_trip(script, call):
+            try:
+                fetch = _read_fetch(script, call)
+                found.append((fetch, _read_step(script, fetch)))
+            except Left as reason:
+                left.append(Left(call, reason.reason))
+
+    edits, removed = Edits(script), []
+    defaults: dict[cst.Call, placeholders.BatchTensor] = {}
+    # A placeholder has one default, and training gains the most from it.
+    for fetch, step in sorted(found, key=lambda pair: not _trains(script, pair[1])):
+        attempt, claimed = edits.copy(), dict(defaults)
+        try:
+            _remove(attempt, fetch, step, claimed)
+        except Left as reason:
+            left.append(Left(fetch.call, reason.reason))
+        else:
+            edits, defaults = attempt, claimed
+            removed.append(fetch.call)
+    return Outcome(edits, removed, left)
+
+
+def _trains(script: Script, step: _Step) -> bool:
+    return any(nodes.method_name(call) in _TRAINS for call in calls.behind(script, step.fetches))
+
+
+def _is_round_trip(script: Script, call: cst.Call) -> bool:
+    """Whether `call` fetches a batch, some of which is later a value in a dict that is fed."""
+    if nodes.method_name(call) not in ("run", "eval") or script.target_of(call) is None:
+        return False
+    assert isinstance(call.func, cst.Attribute)
+    fetched = (
+        call.args[0].value if nodes.method_name(call) == "run" and call.args else call.func.value
+    )
+    if not any(placeholders.is_batch(script, part) for part in nodes.items(fetched) or [fetched]):
+        return False
+    pending = script.bindings_in(script.statement_of(call), script.scope_of(call))
+    seen = set(pending)
+    while pending:
+        for use in pending.pop().uses:
+            if any(isinstance(a, cst.DictElement) for a in script.ancestors(use.node)):
+                return True
+            statement = script.statement_of(use.node)
+            if nodes.only_statement(statement):
+                derived = set(script.bindings_in(statement, script.scope_of(statement))) - seen
+                seen |= derived
+                pending += derived
+    return False
+
+
+def _read_fetch(script: Script, call: cst.Call) -> _Fetch:
+    target = script.target_of(call)
+    bound = nodes.bind_arguments(call, _SESSION_RUN[:1])
+    if nodes.method_name(call) != "run" or not bound or not script.always_evaluated_once(call):
+        raise Left(call, "the batch is not fetched by a plain sess.run(...) of its own")
+    assert isinstance(call.func, cst.Attribute) and target is not None
+    fetched = bound["fetches"].value
+    arrays, written = nodes.items(target), nodes.items(fetched)
+    if arrays is None and written is None and not calls.is_sequence(script, fetched, frozenset()):
+        arrays, tensors = [target], [placeholders.BatchTensor(fetched)]
+    elif arrays is not None and written is None:
+        tensors = [placeholders.BatchTensor(fetched, index) for index in range(len(arrays))]
+    else:
+        tensors = [placeholders.BatchTensor(part) for part in written or []]
+    if (
+        arrays is None
+        or len(arrays) != len(tensors)
+        or not all(isinstance(a, cst.Name) for a in arrays)
+    ):
+        raise Left(call, "the fetched arrays are not given one name each")
+    for tensor in tensors:
+        if not placeholders.is_batch(script, tensor.name):
+            raise Left(call, f"`{script.code(tensor.name)}` is fetched with the batch")
+    bindings = [script.binding_at(array) for array in arrays]
+    return _Fetch(call, script.code(call.func.value), dict(zip(bindings, tensors, strict=True)))
+
+
+def _read_step(script: Script, fetch: _Fetch) -> _Step:
+    statement = script.statement_of(fetch.call)
+    block = script.parent(statement)
+    assert isinstance(block, cst.Module | cst.IndentedBlock)
+    between = []
+    for following in block.body[block.body.index(statement) + 1 :]:
+        runs = [
+            c for c in script.find(cst.Call, following) if nodes.method_name(c) in ("run", "eval")
+        ]
+        if runs:
+            break
+        between.append(following)
+    else:
+        raise Left(fetch.call, "the step that takes the arrays is not in the same block")
+    if len(runs) > 1 or not script.always_evaluated_once(runs[0]):
+        raise Left(fetch.call, "the first run after the fetch does not happen exactly once")
+
+    call = runs[0]
+    fetches, feed_argument = _run_arguments(script, call, fetch.session)
+    feed = script.value_of(feed_argument.value) or feed_argument.value
+    is_named = feed is not feed_argument.value
+    if not isinstance(feed, cst.Dict) or (is_named and script.statement_of(feed) not in between):
+        raise Left(call, "the step's feed_dict is not written out after the fetch")
+    entries = {
+        entry: array
+        for array in fetch.tensors
+        for entry in feed.elements
+        if isinstance(entry, cst.DictElement) and script.definitions(entry.value) == [array]
+        if isinstance(entry.value, cst.Name)
+    }
+    for array in fetch.tensors:
+        for use in array.uses:
+            later = script.precedes(following, use.node) or script.precedes(use.node, statement)
+            if not later and not any(entry.value is use.node for entry in entries):
+                raise Left(use.node, f"`{array.path[0]}` is used or changed before the step")
+    if not entries:
+        raise Left(call, "the first run after the fetch is not the one that takes the arrays")
+    for other in between:
+        _check_can_come_first(script, other, feed, fetch)
+    return _Step(call, fetches, feed_argument, feed, entries)
+
+
+def _run_arguments(
+    script: Script, call: cst.Call, session: str
+) -> tuple[cst.BaseExpression, cst.Arg]:
+    assert isinstance(call.func, cst.Attribute)
+    if script.code(call.func.value) == session:
+        bound = nodes.bind_arguments(call, _SESSION_RUN) or {}
+        if "fetches" in bound and "feed_dict" in bound:
+            return bound["fetches"].value, bound["feed_dict"]
+    elif "feed_dict" in (bound := nodes.bind_arguments(call, _TENSOR_RUN) or {}):
+        sessions = [c for c in script.find(cst.Call) if script.qualified(c).endswith("Session")]
+        named = script.code(bound["session"].value) if "session" in bound else None
+        if named == session or (named is None and len(sessions) <= 1):
+            return call.func.value, bound["feed_dict"]
+    raise Left(call, "the first run after the fetch is not the one that takes the arrays")
+
+
+def _check_can_come_first(
+    script: Script, statement: cst.CSTNode, feed: cst.Dict, fetch: _Fetch
+) -> None:
+    """The data now ends at the step, so what stands before it runs one more time."""
+    only = nodes.only_statement(statement)
+    made = script.find(cst.Call, statement)
+    if not (isinstance(only, cst.Assign) and all(script.qualified(c)[:5] == "time." for c in made)):
+        raise Left(statement, "other work is done between the fetch and the step")
+    scope = script.scope_of(statement)
+    bindings = script.bindings_in(statement, scope)
+    read = {use.path for use in script.uses_in(statement, scope)}
+    read |= {use.path for use in script.uses_in(fetch.call, scope)}
+    if any(binding.path in read or not binding.replaces for binding in bindings):
+        raise Left(statement, "other work is done between the fetch and the step")
+
+
+def _remove(
+    edits: Edits, fetch: _Fetch, step: _Step, defaults: dict[cst.Call, placeholders.BatchTensor]
+) -> None:
+    script = edits.script
+    read_by_step = set(calls.behind(script, step.fetches))
+    drawn = set()
+    for entry, array in step.entries.items():
+        tensor = fetch.tensors[array]
+        placeholder = placeholders.give_default(edits, entry.key, tensor, defaults)
+        if placeholder in read_by_step:
+            drawn.add(array)
+
+    feed_name = script.target_of(step.feed)
+    feed_is_reused = feed_name is not None and len(script.binding_at(feed_name).uses) > 1
+    fed = {entry.value for entry in step.entries}
+    # An array that the step might not draw is fetched, so that every stream moves on as before.
+    still_fetched = [
+        array
+        for array in fetch.tensors
+        if feed_is_reused or array not in drawn or any(use.node not in fed for use in array.uses)
+    ]
+    others = [entry for entry in step.feed.elements if entry not in step.entries]
+    smaller = step.feed.with_changes(elements=nodes.ending_like(others, step.feed.elements))
+    arguments = list(step.call.args)
+    place = arguments.index(step.feed_argument)
+    if feed_name is not None and not feed_is_reused:
+        edits.replaced[step.feed] = smaller
+    elif others or any(a.keyword is None for a in arguments[place + 1 :]):
+        arguments[place] = step.feed_argument.with_changes(value=smaller)
+    else:
+        arguments = nodes.ending_like(arguments[:place] + arguments[place + 1 :], arguments)
+    call = step.call.with_changes(args=arguments)
+
+    edits.removed.add(script.statement_of(fetch.call))
+    if not still_fetched:
+        edits.replaced[step.call] = call
+        return
+    statement = script.statement_of(step.call)
+    edits.insert(statement, _step_that_also_fetches(edits, fetch, step, call, still_fetched))
+    edits.removed.add(statement)
+    if feed_is_reused:
+        _move_feed_after(edits, step)
+
+
+def _step_that_also_fetches(
+    edits: Edits, fetch: _Fetch, step: _Step, call: cst.Call, arrays: list[Binding]
+) -> str:
+    script = edits.script
+    scope, target = script.scope_of(step.call), script.target_of(step.call)
+    if target is None and not isinstance(script.parent(step.call), cst.Expr):
+        raise Left(
+            step.call, "the step's result is used in place, so it cannot also fetch the batch"
+        )
+    rebound = {b.path for b in script.bindings_in(script.statement_of(step.call), scope)}
+    arrays_by_path = {array.path: array for array in arrays}
+    if rebound & arrays_by_path.keys() - {("_",)}:
+        raise Left(step.call, "the step's result replaces one of the fetched arrays")
+
+    results, fetches = nodes.items(target), nodes.items(step.fetches)
+    if results is None or fetches is None or len(results) != len(fetches):
+        is_read = any(use.path[0] == "_" for use in script.flow(scope).uses.values())
+        unused = script.fresh_name(scope, "unused") if is_read else "_"
+        names = [edits.operand(target) if target else unused]
+        codes = [edits.code(step.fetches)]
+    else:
+        names, codes = list(map(edits.code, results)), list(map(edits.code, fetches))
+    names += [array.path[0] for array in arrays]
+    codes += [fetch.tensors[array].code(script) for array in arrays]
+
+    assert isinstance(call.func, cst.Attribute)
+    rest = list(call.args)
+    if script.code(call.func.value) == fetch.session:
+        rest = [argument for argument in rest if argument.value is not step.fetches]
+    else:
+        rest = [a for a in rest if not (a.keyword and a.keyword.value == "session")][:1]
+    first = cst.Arg(cst.parse_expression(f"[{', '.join(codes)}]", script.module.config_for_parsing))
+    if len(call.args) > 1 and call.args[0].value is step.fetches:
+        first = first.with_changes(comma=call.args[0].comma)
+    run = call.with_changes(func=cst.parse_expression(f"{fetch.session}.run"), args=[first, *rest])
+    return f"{', '.join(names)} = {script.code(run)}"
+
+
+def _move_feed_after(edits: Edits, step: _Step) -> None:
+    """Later runs are fed the whole dict, which can be built only once the arrays are there."""
+    script = edits.script
+    definition, statement = script.statement_of(step.feed), script.statement_of(step.call)
+    uses = script.uses_in(step.feed, script.scope_of(statement))
+    assigned = {b.path for b in script.bindings_in(statement, script.scope_of(statement))}
+    changed = script.rebound_between(uses, step.call, ignoring=lambda node: False)
+    (name,) = script.bindings_in(definition, script.scope_of(definition))
+    early = [use for use in name.uses if script.precedes(use.node, statement)]
+    if changed or early or any(use.path in assigned for use in uses):
+        raise Left(definition, "the feed_dict is used or changed before the step")
+    edits.moved.add(definition)
+    edits.before[statement] += (definition,)

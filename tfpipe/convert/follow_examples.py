@@ -1,0 +1,210 @@
+"""Follows single examples through a scope to the batcher, and wraps their code in a map."""
+
+from collections.abc import Sequence
+
+import libcst as cst
+
+from tfpipe.convert import batchers, calls, hazards, nodes, queue_api
+from tfpipe.convert.region import Exit, Region, Start
+from tfpipe.convert.route import Route
+from tfpipe.convert.script import Left, Script
+
+
+def batches(script: Script, function: cst.FunctionDef) -> bool:
+    names = (script.qualified(call) for call in calls.among(calls.reached(script, [function])))
+    return any(name in queue_api.BATCHERS for name in names)
+
+
+def follow(route: Route, start: Start) -> list[Route]:
+    script = route.script
+    region = Region(route, start, lambda node: _exit_at(script, node))
+    route.map_code += tuple(region.code)
+    first = region.exits[0]
+    if all(script.qualified(leaving.node) in queue_api.BATCHERS for leaving in region.exits):
+        return _to_batchers(route, start, region)
+    if len(region.exits) > 1:
+        raise Left(region.exits[1].node, "the same examples also go here")
+    if isinstance(first.node, cst.Return):
+        return _to_callers(route, start, region, first.node)
+    return _to_helper(route, start, region, first.node)
+
+
+def _exit_at(script: Script, node: cst.CSTNode) -> Exit | None:
+    """The exit that the per-example value at `node` goes straight into, if any."""
+    child = node
+    for holder in script.ancestors(node):
+        if isinstance(holder, cst.Call) and isinstance(child, cst.Arg):
+            if script.qualified(holder) in queue_api.BATCHERS:
+                tensors = queue_api.arguments(script, holder)["tensors"]
+                if child.value is not tensors:
+                    raise Left(node, "a setting of the batcher is taken from a single example")
+                return Exit(holder, (tensors,))
+            function = calls.callee(script, holder)
+            if function and batches(script, function):
+                return Exit(holder, (child.value,))
+        if isinstance(holder, cst.Return) and holder.value:
+            parts = nodes.items(holder.value) or [holder.value]
+            return Exit(
+                holder, (next((p for p in parts if script.contains(p, node)), holder.value),)
+            )
+        if isinstance(holder, nodes.Statement):
+            break
+        child = holder
+    return None
+
+
+def _add_map(
+    route: Route, start: Start, region: Region, result: str, threads: cst.BaseExpression | None
+) -> None:
+    script, edits = route.script, route.edits
+    parameters = ", ".join(start.parameters)
+    lists = [name for name in start.lists if _needs_to_be_a_list(script, start, name)]
+    passed_on = result.strip("[]") == parameters.lstrip("*") and (
+        "*" not in parameters or "[" not in result
+    )
+    if passed_on and not region.statements and (not start.lists or "*" in parameters):
+        return
+
+    is_first = route.map_code == tuple(region.code)
+    name = script.fresh_name(
+        start.scope, "load_example" if is_first else "preprocess", region.anchor
+    )
+    body = [edits.parse(f"{list_name} = list({list_name})") for list_name in lists]
+    body += [edits.rewritten(statement) for statement in region.statements]
+    body.append(edits.parse(f"return {result}"))
+    comments = [line for line in body[0].leading_lines if line.comment]
+    body[0] = body[0].with_changes(leading_lines=comments)
+    blank = [cst.EmptyLine(indent=False)]
+    function = edits.parse(f"def {name}({parameters}): pass").with_changes(
+        body=cst.IndentedBlock(body), leading_lines=blank
+    )
+
+    # tfpipe.optimize sees the graph, and still runs the pure part of a serial map in parallel.
+    parallel = f", num_parallel_calls={route.tf}.data.AUTOTUNE"
+    if hazards.has_seeded_op(script, region.code):
+        parallel = ""
+    elif hazards.may_depend_on_order(script, region.code):
+        several = threads is not None and script.code(threads) != "1"
+        parallel = f", num_parallel_calls={edits.code(threads)}" if several and threads else ""
+    mapped = edits.parse(f"{route.dataset} = {route.dataset}.map({name}{parallel})")
+    edits.moved.update(region.statements)
+    new = [function, mapped.with_changes(leading_lines=blank)]
+    if region.anchor in edits.before:  # earlier stages of this pipeline stand there already
+        edits.before[region.anchor] += tuple(new)
+    else:
+        edits.insert_above(region.anchor, *new)
+
+
+def _needs_to_be_a_list(script: Script, start: Start, name: str) -> bool:
+    """A list arrives as a tuple, which is as good if it is only indexed."""
+    (binding,) = (binding for binding in start.bindings if binding.path == (name,))
+    flow = script.flow(start.scope)
+
+    def is_indexed(node: cst.CSTNode) -> bool:
+        parent = script.parent(node)
+        if not isinstance(parent, cst.Subscript) or parent in flow.bindings:
+            return False
+        return isinstance(parent.slice[0].slice, cst.Index)
+
+    return not all(is_indexed(use.node) for use in binding.uses)
+
+
+def _to_batchers(route: Route, start: Start, region: Region) -> list[Route]:
+    script, edits = route.script, route.edits
+    found = [leaving.node for leaving in region.exits if isinstance(leaving.node, cst.Call)]
+    (tensors,) = region.exits[0].values
+    written = nodes.items(tensors)
+    if isinstance(tensors, cst.Dict):
+        written = [element.value for element in tensors.elements]
+    # A queue stacks a nested tuple, and tf.data only a nested list.
+    for item in written or []:
+        if not isinstance(item, cst.List) and calls.is_sequence(script, item, route.sequences):
+            edits.replace(item, f"{route.tf}.stack({edits.code(item)})")
+    threads = queue_api.arguments(script, found[0]).get("num_threads") if len(found) == 1 else None
+    if region.anchor is not script.statement_of(found[0]):
+        threads = None
+    _add_map(route, start, region, edits.alone(tensors), threads)
+    for call in found:
+        batchers.replace(route, call)
+    route.batchers = tuple(found)
+    return [route]
+
+
+def _hand_over(
+    route: Route, start: Start, region: Region, values: Sequence[cst.BaseExpression]
+) -> list[bool]:
+    """Ends the map with `values`, for another scope to take up. Says which are lists."""
+    script, edits = route.script, route.edits
+    are_lists = [calls.is_sequence(script, value, route.sequences) for value in values]
+    for value in values:
+        path = nodes.path_of(value)
+        if path and any(len(binding.path) > len(path) for binding in script.definitions(value)):
+            raise Left(value, "a dataset cannot carry this object; hand over its tensors instead")
+    codes = [
+        f"tuple({edits.code(value)})" if is_list else edits.alone(value)
+        for value, is_list in zip(values, are_lists, strict=True)
+    ]
+    _add_map(route, start, region, ", ".join(codes), threads=None)
+    return are_lists
+
+
+def _receive(route: Route, start: Start, are_lists: Sequence[bool]) -> Start:
+    for binding, is_list in zip(start.bindings, are_lists, strict=True):
+        if is_list:
+            route.sequences |= {binding.node}
+            start.lists.append(binding.path[0])
+    if list(are_lists) == [True]:  # tf.data spreads a lone tuple over the parameters
+        start.parameters = [f"*{start.parameters[0]}"]
+    return start
+
+
+def _to_helper(route: Route, start: Start, region: Region, call: cst.Call) -> list[Route]:
+    script = route.script
+    function = calls.callee(script, call)
+    assert function is not None
+    if function in route.changed_calls.values():
+        raise Left(call, f"the examples pass through {function.name.value}() twice")
+    given = calls.arguments(script, call, function)
+    carried = [
+        parameter
+        for parameter in calls.parameters(script, function)
+        if parameter in given and given[parameter].value in region.exits[0].values
+    ]
+    are_lists = _hand_over(route, start, region, [given[p].value for p in carried])
+    outer_name = route.dataset
+    route.start_dataset(carried[0])
+    route.pass_instead(call, function, carried, [route.dataset], [outer_name])
+    names = [parameter.name.value for parameter in carried]
+    inner = Start(function, names, [script.binding_at(parameter) for parameter in carried])
+    return follow(route, _receive(route, inner, are_lists))
+
+
+def _to_callers(route: Route, start: Start, region: Region, returned: cst.Return) -> list[Route]:
+    script = route.script
+    assert returned.value is not None
+    values = region.exits[0].values
+    written = nodes.items(returned.value)
+    plain = [part for part in written or [] if part not in values]
+    are_lists = _hand_over(route, start, region, values)
+    route.edits.replace(returned.value, ", ".join([route.dataset, *map(route.edits.alone, plain)]))
+    if len(written or []) == 1 and are_lists[0]:
+        raise Left(returned, "return the inner list itself")
+
+    finished = []
+    for caller, site in route.return_to_callers(returned):
+        targets = nodes.items(script.target_of(site))
+        assigned, statement = [caller.dataset], script.statement_of(site)
+        code = caller.edits.code(site)
+        if written and (plain or any(are_lists)):
+            pairs = list(zip(written, targets or [], strict=False))
+            carried = [target for part, target in pairs if part in values]
+            received = Start.of_targets(caller, site, carried)
+            if len(targets or []) != len(written) or received is None:
+                raise Left(site, "unpack the results of this call into one name each")
+            assigned += [script.code(target) for part, target in pairs if part in plain]
+            _receive(caller, received, are_lists)
+        else:
+            received = Start.of_value(caller, site, is_list=bool(written) or are_lists[0])
+        caller.edits.insert(statement, f"{', '.join(assigned)} = {code}")
+        finished += follow(caller, received)
+    return finished

@@ -1,0 +1,210 @@
+"""Follows a producer's queue to the place where examples come out of it."""
+
+from dataclasses import replace
+
+import libcst as cst
+
+from tfpipe.convert import calls, follow_examples, hazards, nodes, queue_api, read_calls, readers
+from tfpipe.convert.edits import Edits
+from tfpipe.convert.region import Start
+from tfpipe.convert.route import Route
+from tfpipe.convert.script import Left, Script
+
+
+def routes_from(script: Script, producer: cst.Call) -> list[Route]:
+    """One finished route for each batcher that `producer` feeds. Raises Left otherwise."""
+    route = Route(Edits(script), producer, script.tensorflow_alias(producer))
+    routes = _produce(route.fork())
+    if all(map(_may_mix_files, routes)):
+        return _produce(replace(route, mix_files=True))
+    return routes
+
+
+def _may_mix_files(route: Route) -> bool:
+    """Several files are read at once only where no order was promised at either end."""
+    script = route.script
+    given = queue_api.arguments(script, route.producer)
+    if not nodes.truth(given.get("shuffle"), default=True) or "seed" in given:
+        return False
+    for batcher in route.batchers:
+        if script.qualified(batcher) != "tf.train.shuffle_batch":
+            return False
+        if "seed" in queue_api.arguments(script, batcher):
+            return False
+    # The repeat then follows the reader, so that one file is never open twice.
+    reader, scope = route.reader_statement, script.scope_of(route.producer)
+    if reader is None or script.scope_of(reader) is not scope or route.awaited_targets:
+        return False
+    epochs = script.uses_in(given["num_epochs"], scope) if "num_epochs" in given else []
+    return script.rebound_between(epochs, reader, ignoring=lambda node: False) is None
+
+
+def _repeat(route: Route) -> str:
+    epochs = queue_api.arguments(route.script, route.producer).get("num_epochs")
+    return f"repeat({route.edits.code(epochs) if epochs else ''})"
+
+
+def _produce(route: Route) -> list[Route]:
+    script, edits, call, tf = route.script, route.edits, route.producer, route.tf
+    given = queue_api.arguments(script, call)
+    route.start_dataset(call)
+    statement = script.statement_of(call)
+    data = given[queue_api.PARAMETERS[script.qualified(call)][0]]
+    hazards.check_fixed(script, data)
+
+    source = edits.code(data)
+    if "limit" in given:
+        source = f"{tf}.range({source})"
+    elif "tensor_list" in given:
+        columns = nodes.items(data)
+        # A tuple would be taken for several columns, where a list is one.
+        if columns is None or any(_is_tuple(script, column) for column in columns):
+            source = f"tuple(map({tf}.convert_to_tensor, {source}))"
+        else:
+            source = f"({', '.join(map(edits.code, columns))}{',' * (len(columns) == 1)})"
+    elif _is_tuple(script, data):
+        source = f"list({source})"
+    edits.insert(statement, f"{route.dataset} = {tf}.data.Dataset.from_tensor_slices({source})")
+
+    shuffles = nodes.truth(given.get("shuffle"), default=True)
+    if shuffles is not False:
+        seed = f", seed={edits.code(given['seed'])}" if "seed" in given else ""
+        when = None if shuffles else edits.alone(given["shuffle"])
+        route.add_stage(statement, f"shuffle({route.dataset}.cardinality(){seed})", when)
+    if not route.mix_files:
+        route.add_stage(statement, _repeat(route))
+    if "tensor_list" in given:
+        return follow_examples.follow(route, Start.of_value(route, call, is_list=True))
+    return _follow(route, call)
+
+
+def _is_tuple(script: Script, value: cst.BaseExpression) -> bool:
+    """Whether `value` is a tuple, or one of the results of `zip`, which are."""
+    made = script.value_of(value) or value
+    if isinstance(made, cst.Tuple):
+        return True
+    sources = calls.behind(script, value, stop=lambda call: bool(script.qualified(call)))
+    return any(script.code(call.func) in ("zip", "tuple") for call in sources)
+
+
+def _follow(route: Route, queue: cst.BaseExpression) -> list[Route]:
+    """`queue` is an expression that stands for the queue, which `route.dataset` now replaces."""
+    script, edits = route.script, route.edits
+    route.require_plain(queue)
+    statement, parent = script.statement_of(queue), script.parent(queue)
+
+    if (target := script.target_of(queue)) and nodes.path_of(target):
+        edits.removed.add(statement)
+        return _follow(route, route.only_use(script.binding_at(target)))
+    if isinstance(parent, cst.Return):
+        edits.replace(queue, route.dataset)
+        finished = []
+        for caller, site in route.return_to_callers(parent):
+            assignment = f"{caller.dataset} = {caller.edits.code(site)}"
+            caller.edits.insert(script.statement_of(site), assignment)
+            finished += _follow(caller, site)
+        return finished
+
+    call = script.parent(parent)
+    if isinstance(call, cst.Call):
+        if parent is call.func and nodes.method_name(call) == "dequeue":
+            return follow_examples.follow(route, Start.of_value(route, call, is_list=False))
+        if isinstance(parent, cst.Arg):
+            if function := calls.callee(script, call):
+                return _enter_helper(route, call, function, parent)
+            if nodes.method_name(call) == "read":
+                reader, start = read_calls.take_over(route, call)
+                _add_reader(route, statement, reader)
+                return follow_examples.follow(route, start)
+            if nodes.method_name(call) == "read_up_to":
+                raise Left(call, "tfpipe does not convert read_up_to(); use read()")
+            name = script.code(call.func)
+            raise Left(call, f"the queue goes to {name}(), which is not defined in this file")
+    raise Left(queue, "the queue is used here for something other than one read() or dequeue()")
+
+
+def _add_reader(route: Route, statement: cst.CSTNode, reader: read_calls.Read) -> None:
+    script = route.script
+    newline, indent = script.module.default_newline, script.module.default_indent
+    settings = readers.Settings(
+        reader.constructor,
+        reader.code(script),
+        reader.keyed,
+        tf=route.tf,
+        path=script.fresh_name(script.scope_of(statement), "path"),
+        wrap=lambda depth: newline + indent * depth,
+    )
+    kind = script.qualified(reader.constructor)
+    route.add_stage(statement, readers.stage(kind, settings, route.mix_files))
+    if route.mix_files:
+        route.add_stage(statement, _repeat(route))
+    if kind != "tf.WholeFileReader":
+        route.reader_statement = statement
+
+
+def _enter_helper(
+    route: Route, call: cst.Call, function: cst.FunctionDef, argument: cst.Arg
+) -> list[Route]:
+    """The helper takes a record and runs inside the map if it can, and else takes the dataset."""
+    script = route.script
+    try:
+        inside = route.fork()
+        reader, names = _read_in_helper(inside, call, function, argument)
+        _add_reader(inside, script.statement_of(call), reader)
+        return follow_examples.follow(inside, Start(script.scope_of(call), names, [], call))
+    except Left as first_reason:
+        try:
+            parameter = _parameter_for(script, call, function, argument)
+            outer_name = route.dataset
+            route.start_dataset(parameter)
+            route.pass_instead(call, function, [parameter], [route.dataset], [outer_name])
+            return _follow(route, route.only_use(script.binding_at(parameter)))
+        except Left:
+            if isinstance(first_reason, read_calls.MustStayInHelper):
+                raise
+            raise first_reason from None
+
+
+def _parameter_for(
+    script: Script, call: cst.Call, function: cst.FunctionDef, argument: cst.Arg
+) -> cst.Param:
+    return next(p for p, a in calls.arguments(script, call, function).items() if a is argument)
+
+
+def _read_in_helper(
+    route: Route, call: cst.Call, function: cst.FunctionDef, argument: cst.Arg
+) -> tuple[read_calls.Read, list[str]]:
+    """Makes a helper take the record. Returns its reader, and the caller's names for the record."""
+    script = route.script
+    parameter = _parameter_for(script, call, function, argument)
+    if follow_examples.batches(script, function) or function in route.changed_calls.values():
+        raise read_calls.MustStayInHelper(call, "")
+    route.change_call(call, function)
+    queue = route.only_use(script.binding_at(parameter))
+    passed = script.parent(queue)
+    inner = script.parent(passed)
+    holders = script.statements_around(queue)[1:]
+    if not (isinstance(passed, cst.Arg) and isinstance(inner, cst.Call)):
+        raise read_calls.MustStayInHelper(call, "")
+    route.require_plain(inner)
+    if not all(isinstance(holder, cst.With) for holder in holders):
+        raise Left(inner, "whether a record is read depends on a condition")
+
+    if deeper := calls.callee(script, inner):
+        reader, names = _read_in_helper(route, inner, deeper, passed)
+    elif nodes.method_name(inner) == "read":
+        reader, start = read_calls.take_over(route, inner)
+        names = start.parameters
+        flow = script.flow(function)
+        earlier = list(flow.uses.values()) + list(flow.bindings.values())
+        if any(
+            e.path[0] in names and script.precedes(e.node, script.statement_of(inner))
+            for e in earlier
+        ):
+            raise read_calls.MustStayInHelper(call, "")
+    else:
+        raise read_calls.MustStayInHelper(call, "")
+    reader = read_calls.seen_from_caller(script, reader, call, function)
+    values = [script.fresh_name(script.scope_of(call), name) for name in names]
+    route.pass_instead(call, function, [parameter], names, values)
+    return reader, values

@@ -1,0 +1,198 @@
+"""The state of following one stream of data from its producer to a batcher."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import libcst as cst
+
+from tfpipe.convert import calls, nodes
+from tfpipe.convert.edits import Edits
+from tfpipe.convert.flow import Binding
+from tfpipe.convert.script import Left, Script
+
+
+@dataclass
+class Route:
+    edits: Edits
+    producer: cst.Call
+    tf: str  # how the script spells the module
+    mix_files: bool = False
+    dataset: str = ""  # the variable that holds the stream, in the scope that has been reached
+    reader_statement: cst.CSTNode | None = None
+    batchers: tuple[cst.Call, ...] = ()
+    map_code: tuple[cst.CSTNode, ...] = ()
+    sequences: frozenset[cst.CSTNode] = frozenset()  # targets that receive a list of tensors
+    # Calls to helpers that take or return something else afterwards.
+    changed_calls: dict[cst.Call, cst.FunctionDef] = field(default_factory=dict)
+    # A variable that is set in two branches becomes a dataset in both or in neither.
+    converted_targets: frozenset[cst.CSTNode] = frozenset()
+    awaited_targets: frozenset[cst.CSTNode] = frozenset()
+
+    @property
+    def script(self) -> Script:
+        return self.edits.script
+
+    def fork(self) -> "Route":
+        return replace(self, edits=self.edits.copy(), changed_calls=dict(self.changed_calls))
+
+    def add_stage(self, statement: cst.CSTNode, method: str, when: str | None = None) -> None:
+        """Inserts `dataset = dataset.method`, under an `if` when a condition is given."""
+        line = f"{self.dataset} = {self.dataset}.{method}"
+        self.edits.insert(statement, line if when is None else self.block(f"if {when}:", line))
+
+    def block(self, *lines: str) -> str:
+        """Joins lines, indenting those that do not end in a colon."""
+        module = self.script.module
+        indented = (line if line.endswith(":") else module.default_indent + line for line in lines)
+        return module.default_newline.join(indented)
+
+    def start_dataset(self, value: cst.CSTNode) -> None:
+        """Names the dataset that takes the place of `value`, or of a parameter."""
+        script = self.script
+        scope = script.scope_of(value)
+        if isinstance(scope, cst.ClassDef):
+            raise Left(value, "the pipeline is built in a class body; move it into a method")
+        if not isinstance(value, cst.Param):
+            self.require_plain(value)
+        target = script.target_of(value)
+        self.dataset = script.fresh_name(scope, "dataset", script.code(target) if target else value)
+
+    def require_plain(self, node: cst.CSTNode) -> None:
+        if not self.script.always_evaluated_once(node):
+            raise Left(node, "this step is inside a larger construct; give it a line of its own")
+
+    def change_call(self, call: cst.Call, function: cst.FunctionDef) -> None:
+        decorators = {self.script.code(decorator.decorator) for decorator in function.decorators}
+        if decorators - {"staticmethod", "classmethod"}:
+            raise Left(function, f"{function.name.value}() is decorated, so its calls are unclear")
+        if self.script.contains(function, call):
+            raise Left(call, f"{function.name.value}() calls itself")
+        self.changed_calls[call] = function
+
+    def pass_instead(
+        self,
+        call: cst.Call,
+        function: cst.FunctionDef,
+        old: Sequence[cst.Param],
+        names: Sequence[str],
+        values: Sequence[str],
+    ) -> None:
+        """Replaces the parameters `old` with `names`, and passes `values` for them at `call`."""
+        self.change_call(call, function)
+        given = calls.arguments(self.script, call, function)
+        if any(parameter.default for parameter in old):
+            raise Left(old[0], "a parameter that carries the data has a default; remove it")
+
+        def parameter(name: str, like: cst.Param) -> cst.Param:
+            return like.with_changes(name=cst.Name(name), annotation=None)
+
+        def argument(pair: tuple[str, str], like: cst.Arg) -> cst.Arg:
+            keyword = cst.Name(pair[0]) if like.keyword else None
+            return like.with_changes(keyword=keyword, value=cst.Name(pair[1]))
+
+        new_parameters = [parameter(name, old[0]) for name in names]
+        self.edits.replaced[function.params] = function.params.with_changes(
+            **{
+                group: _splice(getattr(function.params, group), old, new_parameters)
+                for group in ("posonly_params", "params", "kwonly_params")
+            }
+        )
+        new_arguments = [argument(pair, given[old[0]]) for pair in zip(names, values, strict=True)]
+        arguments = _splice(call.args, [given[parameter] for parameter in old], new_arguments)
+        self.edits.replaced[call] = call.with_changes(args=arguments)
+
+    def return_to_callers(self, returned: cst.Return) -> list[tuple["Route", cst.Call]]:
+        """One route for each call of the function, which now returns a dataset."""
+        script = self.script
+        function = script.scope_of(returned)
+        assert isinstance(function, cst.FunctionDef)
+        name = function.name.value
+        if calls.returns(script, function) != [returned]:
+            raise Left(returned, f"{name}() returns in several places; make it return once")
+        if function in self.changed_calls.values():  # the stream came in through one call
+            sites = [call for call, entered in self.changed_calls.items() if entered is function]
+        else:
+            sites = [c for c in calls.references(script, function) if isinstance(c, cst.Call)]
+        if not sites:
+            raise Left(returned, f"nothing in this file calls {name}() and batches its result")
+        routes = []
+        for site in sites:
+            if calls.callee(script, site) is not function:
+                raise Left(site, f"it is not certain that this calls {name}()")
+            route = self.fork()
+            route.change_call(site, function)
+            route.start_dataset(site)
+            routes.append((route, site))
+        return routes
+
+    def only_use(self, binding: Binding) -> cst.BaseExpression:
+        """The one expression that reads a variable which is about to disappear."""
+        script = self.script
+        shown = ".".join(binding.path)
+        uses = sorted((use.node for use in binding.uses), key=script.position)
+        if not uses:
+            raise Left(binding.node, f"nothing in this function reads from `{shown}`")
+        if len(uses) > 1:
+            raise Left(uses[1], f"`{shown}` is used more than once, and its users would share it")
+        (use,) = binding.uses
+        if script.scope_of(use.node) is not script.scope_of(binding.node):
+            raise Left(
+                use.node, f"`{shown}` comes from outside this function; pass it as an argument"
+            )
+        for holder in script.statements_around(use.node):
+            if isinstance(holder, cst.For | cst.While) and not script.contains(
+                holder, binding.node
+            ):
+                raise Left(use.node, f"`{shown}` is used in a loop, and the passes would share it")
+        if len(use.path) < len(binding.path):
+            raise Left(use.node, f"the object that holds `{shown}` is passed on")
+        self.check_stays_local(binding, inside=[use.node])
+        self.converted_targets |= {binding.node}
+        self.awaited_targets |= {
+            other.node
+            for other in use.bindings
+            if other is not binding and len(other.path) >= len(binding.path)
+        }
+        node = use.node
+        for _ in use.path[len(binding.path) :]:
+            assert isinstance(node, cst.Attribute)
+            node = node.value
+        return node
+
+    def check_stays_local(self, binding: Binding, inside: Sequence[cst.CSTNode]) -> None:
+        """Raises Left if a value that will be gone can be seen from outside its function."""
+        script = self.script
+        flow = script.flow(script.scope_of(binding.node))
+        shown = ".".join(binding.path)
+        if binding.path[0] in flow.shared_names:
+            raise Left(binding.node, f"`{shown}` is global, so other code may use it")
+        if len(binding.path) > 1 and binding in flow.final:
+            for read in reads_of_attribute(script, binding.path[-1]):
+                if not any(script.contains(part, read) for part in inside):
+                    raise Left(read, f"`{shown}` is also used here, outside the batches")
+
+
+def reads_of_attribute(script: Script, name: str) -> list[cst.Attribute]:
+    """Every `.name` in the file, on any object, except imports and assignment targets."""
+
+    def is_read(node: cst.Attribute) -> bool:
+        flow = script.flow(script.scope_of(node))
+        assigned = node in flow.bindings and not isinstance(script.parent(node), cst.AugAssign)
+        in_import = any(isinstance(a, cst.Import | cst.ImportFrom) for a in script.ancestors(node))
+        return not (assigned or in_import or script.qualified(node))
+
+    return [a for a in script.find(cst.Attribute) if a.attr.value == name and is_read(a)]
+
+
+def _splice(
+    items: Sequence[nodes.Item], old: Sequence[nodes.Item], new: Sequence[nodes.Item]
+) -> list[nodes.Item]:
+    """`items` with `new` in the place of the first of `old`, and without the others."""
+    result: list[nodes.Item] = []
+    for item in items:
+        if item is old[0]:
+            result += [part.with_changes(comma=cst.MaybeSentinel.DEFAULT) for part in new[:-1]]
+            result.append(new[-1])
+        elif item not in old:
+            result.append(item)
+    return nodes.ending_like(result, items)
