@@ -49,7 +49,8 @@ def next_batch(dataset: tf.data.Dataset, *, name: str | None = None) -> Any:
     else:
         iterator = tf.compat.v1.data.make_initializable_iterator(dataset)
         initializer = iterator.initializer
-    tf.compat.v1.train.add_queue_runner(_IteratorStarter(initializer))
+    with graphs.without_deprecation_warnings():
+        tf.compat.v1.train.add_queue_runner(_IteratorStarter(initializer))
     batch = iterator.get_next(name=name)
     if type(batch) is tuple:
         return batch[0] if len(batch) == 1 else list(batch)

@@ -6,6 +6,9 @@ from typing import Any
 import tensorflow as tf
 from tensorflow.core.protobuf import queue_runner_pb2
 from tensorflow.python.framework import op_def_registry
+from tensorflow.python.util import deprecation
+
+without_deprecation_warnings = deprecation.silence
 
 
 def trace(function: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> Any:

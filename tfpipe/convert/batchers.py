@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from tfpipe.convert import hazards, nodes, queue_api
+from tfpipe.convert import calls, hazards, nodes, queue_api
 from tfpipe.convert.route import Route
 from tfpipe.convert.script import Left
 
@@ -47,6 +47,9 @@ def _set_shapes(route: Route, statement: cst.CSTNode, shapes: cst.BaseExpression
 def _batch(route: Route, statement: cst.CSTNode, given: queue_api.Arguments) -> None:
     edits = route.edits
     settings = edits.code(given["batch_size"])
+    made = calls.origins(route.script, given["batch_size"])
+    if any(isinstance(m, cst.Call) and route.script.qualified(m).startswith("tf.") for m in made):
+        settings = f"{route.tf}.cast({settings}, {route.tf}.int64)"  # a queue takes an int32
     smaller = nodes.truth(given.get("allow_smaller_final_batch"), default=False)
     if smaller is None:
         settings += f", drop_remainder=not {edits.operand(given['allow_smaller_final_batch'])}"

@@ -140,6 +140,36 @@ def behind(
             pending += node.children
 
 
+def origins(script: Script, value: cst.CSTNode) -> list[cst.CSTNode]:
+    """The expressions that may have made `value`, through variables, arguments and returns.
+
+    Where the trail ends, the last node on it stands for whatever is unknown.
+    """
+    pending, seen, found = [value], set(), []
+    while pending:
+        node = pending.pop()
+        if node in seen:
+            continue
+        seen.add(node)
+        earlier: list[cst.CSTNode] = []
+        if isinstance(node, cst.Arg):
+            earlier = [node.value]
+        elif isinstance(node, cst.Call) and (function := callee(script, node)):
+            earlier = [returned.value or returned for returned in returns(script, function)]
+        elif isinstance(node, cst.Param) and node.default is None:
+            earlier = _sources(script, node)
+        elif isinstance(node, cst.Name):
+            for binding in script.definitions(node):
+                if isinstance(script.parent(binding.node), cst.AssignTarget):
+                    earlier += _sources(script, binding.node)
+                elif binding.replaces:
+                    earlier.append(binding.node)
+        pending += earlier
+        if not earlier or node in earlier:
+            found.append(node)
+    return found or [value]
+
+
 def _sources(script: Script, target: cst.CSTNode) -> list[cst.CSTNode]:
     """The expressions that give a binding its value."""
     if isinstance(target, cst.Param):
@@ -156,6 +186,8 @@ def _sources(script: Script, target: cst.CSTNode) -> list[cst.CSTNode]:
     for holder in script.ancestors(target):
         if isinstance(holder, cst.AugAssign):
             return [holder.value, holder.target]
+        if isinstance(holder, cst.Assign) and (parts := _unpacked(script, holder, target)):
+            return parts
         if isinstance(holder, cst.Assign | cst.AnnAssign | cst.NamedExpr):
             return [holder.value] if holder.value else []
         if isinstance(holder, cst.For) and script.contains(holder.target, target):
@@ -163,6 +195,20 @@ def _sources(script: Script, target: cst.CSTNode) -> list[cst.CSTNode]:
         if isinstance(holder, nodes.Statement):
             break
     return []
+
+
+def _unpacked(script: Script, assignment: cst.Assign, target: cst.CSTNode) -> list[cst.CSTNode]:
+    """The items that `target` takes, where tuples that are written out get unpacked."""
+    targets = nodes.items(assignment.targets[0].target) or []
+    value = assignment.value
+    function = callee(script, value) if isinstance(value, cst.Call) else None
+    wholes = [returned.value for returned in returns(script, function)] if function else [value]
+    tuples = [nodes.items(whole) or [] for whole in wholes]
+    if target not in targets or any(len(parts) != len(targets) for parts in tuples):
+        return []
+    return [
+        part for parts in tuples for part, to in zip(parts, targets, strict=True) if to is target
+    ]
 
 
 def is_sequence(script: Script, value: cst.CSTNode | None, known: frozenset[cst.CSTNode]) -> bool:

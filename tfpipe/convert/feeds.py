@@ -140,7 +140,8 @@ def _read_step(script: Script, fetch: _Fetch) -> _Step:
         between.append(following)
     else:
         raise Left(fetch.call, "the step that takes the arrays is not in the same block")
-    if len(runs) > 1 or not script.always_evaluated_once(runs[0]):
+    is_nested = script.statement_of(runs[0]) is not following
+    if len(runs) > 1 or is_nested or not script.always_evaluated_once(runs[0]):
         raise Left(fetch.call, "the first run after the fetch does not happen exactly once")
 
     call = runs[0]

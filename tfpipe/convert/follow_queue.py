@@ -1,5 +1,6 @@
 """Follows a producer's queue to the place where examples come out of it."""
 
+import re
 from dataclasses import replace
 
 import libcst as cst
@@ -9,6 +10,9 @@ from tfpipe.convert.edits import Edits
 from tfpipe.convert.region import Start
 from tfpipe.convert.route import Route
 from tfpipe.convert.script import Left, Script
+
+_LIST_MAKERS = {"list", "sorted", "glob.glob", "os.listdir", "tf.gfile.Glob", "tf.io.gfile.glob"}
+_ARRAY_MAKERS = re.compile(r"tf\.(constant|convert_to_tensor|cast)|numpy\.(array|asarray|arange)")
 
 
 def routes_from(script: Script, producer: cst.Call) -> list[Route]:
@@ -58,12 +62,12 @@ def _produce(route: Route) -> list[Route]:
     elif "tensor_list" in given:
         columns = nodes.items(data)
         # A tuple would be taken for several columns, where a list is one.
-        if columns is None or any(_is_tuple(script, column) for column in columns):
+        if columns is None or not all(_is_one_column(script, c) for c in columns):
             source = f"tuple(map({tf}.convert_to_tensor, {source}))"
         else:
             source = f"({', '.join(map(edits.code, columns))}{',' * (len(columns) == 1)})"
-    elif _is_tuple(script, data):
-        source = f"list({source})"
+    elif not all(_makes_list(script, made) for made in calls.origins(script, data)):
+        source = f"{tf}.reshape({source}, [-1])"  # a tuple, or a tensor of unknown shape
     edits.insert(statement, f"{route.dataset} = {tf}.data.Dataset.from_tensor_slices({source})")
 
     shuffles = nodes.truth(given.get("shuffle"), default=True)
@@ -78,13 +82,17 @@ def _produce(route: Route) -> list[Route]:
     return _follow(route, call)
 
 
-def _is_tuple(script: Script, value: cst.BaseExpression) -> bool:
-    """Whether `value` is a tuple, or one of the results of `zip`, which are."""
-    made = script.value_of(value) or value
-    if isinstance(made, cst.Tuple):
-        return True
-    sources = calls.behind(script, value, stop=lambda call: bool(script.qualified(call)))
-    return any(script.code(call.func) in ("zip", "tuple") for call in sources)
+def _makes_list(script: Script, made: cst.CSTNode) -> bool:
+    if isinstance(made, cst.Call):
+        return (script.qualified(made) or script.code(made.func)) in _LIST_MAKERS
+    return isinstance(made, cst.List | cst.ListComp)
+
+
+def _is_one_column(script: Script, value: cst.BaseExpression) -> bool:
+    return all(
+        _makes_list(script, made) or _ARRAY_MAKERS.fullmatch(script.qualified(made))
+        for made in calls.origins(script, value)
+    )
 
 
 def _follow(route: Route, queue: cst.BaseExpression) -> list[Route]:
@@ -112,7 +120,7 @@ def _follow(route: Route, queue: cst.BaseExpression) -> list[Route]:
         if isinstance(parent, cst.Arg):
             if function := calls.callee(script, call):
                 return _enter_helper(route, call, function, parent)
-            if nodes.method_name(call) == "read":
+            if nodes.method_name(call) == "read" and not script.qualified(call):
                 reader, start = read_calls.take_over(route, call)
                 _add_reader(route, statement, reader)
                 return follow_examples.follow(route, start)

@@ -51,37 +51,37 @@ def make_runnable(module: cst.Module, switch_import: bool = True) -> cst.Module:
 
 
 def add_tfpipe_import(module: cst.Module) -> cst.Module:
-    """Adds `import tfpipe` after the import of TensorFlow, unless it is there."""
-    place = 0
-    for index, statement in enumerate(module.body):
-        names = _imported_modules(statement)
-        if "tfpipe" in names:
-            return module
-        is_docstring = index == 0 and module.get_docstring() is not None
-        if is_docstring or any(n.partition(".")[0] in ("tensorflow", "__future__") for n in names):
-            place = index + 1
-        # Later code may already build a pipeline.
-        if not (names or is_docstring) and any("tensorflow" in n for n in _all_imports(statement)):
-            break
-        if any(name.startswith("tensorflow") for name in names):
-            break
+    """Adds `import tfpipe` beside the first import of TensorFlow, unless it is there by then."""
     body = list(module.body)
-    body.insert(place, cst.SimpleStatementLine([cst.Import([cst.ImportAlias(cst.Name("tfpipe"))])]))
-    return module.with_changes(body=body)
+    place = next(i for i, statement in enumerate(body) if "tensorflow" in _packages(statement))
+    if isinstance(body[place], cst.SimpleStatementLine):
+        place += 1
+        while place < len(body) and _disables_v2(body[place]):
+            place += 1
+    for index, statement in enumerate(body):
+        if module.code_for_node(nodes.only_statement(statement) or statement) == "import tfpipe":
+            return module
+        if index >= place and not _packages(statement):
+            break
+    added = cst.parse_statement("import tfpipe")
+    return module.with_changes(body=[*body[:place], added, *body[place:]])
 
 
-def _imported_modules(statement: cst.CSTNode) -> list[str]:
-    names = []
-    for part in statement.body if isinstance(statement, cst.SimpleStatementLine) else ():
-        if isinstance(part, cst.Import):
-            names += [f"{a.evaluated_name}{'.' * bool(a.asname)}" for a in part.names]
-        elif isinstance(part, cst.ImportFrom):
-            names.append(".".join(nodes.path_of(part.module or part) or ()) + ".")
-    return names
+def _disables_v2(statement: cst.CSTNode) -> bool:
+    only = nodes.only_statement(statement)
+    call = only.value if isinstance(only, cst.Expr) else None
+    return isinstance(call, cst.Call) and nodes.method_name(call) == "disable_v2_behavior"
 
 
-def _all_imports(statement: cst.CSTNode) -> list[str]:
-    return [name for node in nodes.walk(statement) for name in _imported_modules(node)]
+def _packages(statement: cst.CSTNode) -> set[str]:
+    """The top-level packages that are imported anywhere in `statement`."""
+    modules: list[cst.CSTNode] = []
+    for node in nodes.walk(statement):
+        if isinstance(node, cst.Import):
+            modules += [alias.name for alias in node.names]
+        elif isinstance(node, cst.ImportFrom) and node.module:
+            modules.append(node.module)
+    return {path[0] for path in map(nodes.path_of, modules) if path}
 
 
 def _in_compat(name: str, imported: Sequence[str] = ()) -> cst.Attribute | None:

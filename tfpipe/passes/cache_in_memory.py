@@ -89,8 +89,15 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
         cached = site.upstream.before(-1).then(per_file.cached_reader(reader, decode, paths))
     else:
         cached = site.upstream.then(decode, Method("cache"))
+    if any(stage.effect is Effect.STATE for stage in site.downstream):
+        # A py_func gets an array over the cached memory, and may change it in place.
+        cached = cached.then(Map(Body.trace(_copied, head.output_specs), keeps_length))
     rewritten = cached.then(*site.crossed, widen, *site.downstream)
     return Applied(rewritten, f"cache {count:,} examples", cache_bytes=size)
+
+
+def _copied(flat: list[tf.Tensor]) -> list[tf.Tensor]:
+    return [t if t.dtype in (tf.string, tf.variant) else tf.raw_ops.DeepCopy(x=t) for t in flat]
 
 
 def _varies_order(stage: Stage) -> bool:

@@ -85,7 +85,7 @@ def files(pipeline: Pipeline) -> Files | None:
     if not can_run(pipeline) or any(isinstance(stage, Interleave) for stage in whole):
         return None
     dataset = _one_pass(pipeline).build()
-    one_string = [[tf.TensorSpec(shape, tf.string)] for shape in ([], None)]
+    one_string = ([tf.TensorSpec([], tf.string)], [tf.TensorSpec(None, tf.string)])
     if datasets.flat_specs(dataset.element_spec) not in one_string:
         return None
     names = _first(dataset.batch(MOST_FILES + 1))

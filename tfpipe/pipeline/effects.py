@@ -21,7 +21,7 @@ class Effect(enum.IntEnum):
 
 # Flagged stateful only to keep the graph optimizer off them, or pure if their functions are.
 _PURE_OPS = {
-    *("Assert", "CheckNumerics", "ReadFile", "MatchingFiles"),
+    *("Assert", "CheckNumerics", "DeepCopy", "ReadFile", "MatchingFiles"),
     *("If", "While", "Case", "StatefulPartitionedCall"),
 }
 _PURE_DATASET = re.compile(

@@ -1,0 +1,113 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from tfpipe.cli.main import main
+
+QUEUES = b"""\
+import tensorflow as tf
+def read(queue):
+    return tf.TextLineReader().read(queue)[1]
+queue = tf.train.string_input_producer(['a.csv'])
+batch = tf.train.batch([read(queue)], 4)
+"""
+JOIN = QUEUES.replace(b"batch([read(queue)]", b"batch_join([[read(queue)]]")
+
+
+@pytest.fixture
+def job(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("job").mkdir()
+    Path("job/train.py").write_bytes(QUEUES)
+    return Path("job/train.py")
+
+
+def test_by_default_it_prints_a_diff_and_writes_nothing(job, capfd):
+    assert main(["convert", "job"]) == 0
+    out, err = capfd.readouterr()
+    assert "-queue = tf.train.string_input_producer" in out and "+import tfpipe" in out
+    assert f"{job}:4: rewritten" in err
+    assert job.read_bytes() == QUEUES
+
+
+def test_in_place_keeps_the_mode_and_a_second_run_changes_nothing(job):
+    job.chmod(0o750)
+    assert main(["convert", "--check", "job"]) == 1
+    assert main(["convert", "--in-place", "job"]) == 0
+    converted, written = job.read_bytes(), job.stat()
+    assert b"tfpipe.next_batch" in converted and written.st_mode & 0o777 == 0o750
+    assert main(["convert", "--in-place", "job"]) == main(["convert", "--check", "job"]) == 0
+    assert job.stat().st_ino == written.st_ino
+    assert os.listdir("job") == ["train.py"]
+
+
+def test_output_writes_a_copy(job):
+    Path("job/lib").mkdir()
+    Path("job/lib/util.py").write_text("x = 1\n")
+    for _ in range(2):
+        assert main(["convert", "--output", "job/new", "job"]) == 0
+    copies = sorted(str(path) for path in Path("job/new").rglob("*.py"))
+    assert copies == ["job/new/lib/util.py", "job/new/train.py"]
+    assert b"tfpipe" in Path("job/new/train.py").read_bytes() and job.read_bytes() == QUEUES
+
+
+def test_output_never_replaces_a_source(job, capfd):
+    assert main(["convert", "--output", "job", "job"]) == 2
+    assert "would overwrite" in capfd.readouterr().err and job.read_bytes() == QUEUES
+
+
+@pytest.mark.parametrize(
+    ("source", "status", "message"),
+    [
+        (QUEUES + b"print 'done'\n", 2, "train.py:6: error: syntax error"),
+        (b"\xff\xfe" + QUEUES, 2, "error: "),
+        (b"\0", 2, "null bytes"),
+        (b"#" * 1_000_001, 2, "larger than the limit"),
+        (QUEUES + b"x = " + b"1 + " * 5000 + b"1\n", 2, "nested too deeply"),
+        (JOIN, 1, "train.py:5: left: tfpipe does not convert batch_join"),
+    ],
+    ids=["Python 2", "not UTF-8", "binary", "large", "deep", "join"],
+)
+def test_what_cannot_be_converted_is_named_and_untouched(job, capfd, source, status, message):
+    job.write_bytes(source)
+    assert main(["convert", "--in-place", "job"]) == status
+    assert message in capfd.readouterr().err
+    assert job.read_bytes() == source and os.listdir("job") == ["train.py"]
+
+
+def test_a_missing_path_is_named_and_the_others_are_converted(job, capfd):
+    assert main(["convert", "--in-place", "gone.py", "job"]) == 2
+    assert "gone.py: error: No such file" in capfd.readouterr().err
+    assert b"tfpipe" in job.read_bytes()
+
+
+def test_a_write_that_fails_leaves_the_file_whole(job):
+    limit = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (99, 99))"
+    code = f"from tfpipe.cli.main import main; {limit}; raise SystemExit(main())"
+    command = [sys.executable, "-B", "-c", code, "convert", "--in-place", "job"]
+    run = subprocess.run(command, capture_output=True, text=True)
+    assert run.returncode == 2 and "train.py: error: cannot write: File too large" in run.stderr
+    assert job.read_bytes() == QUEUES and os.listdir("job") == ["train.py"]
+
+
+def test_a_helper_that_another_file_uses_is_not_changed(job, capfd):
+    Path("job/evaluate.py").write_text("from train import read\n")
+    assert main(["convert", "--in-place", str(job)]) == 1
+    assert "evaluate.py uses it" in capfd.readouterr().err and job.read_bytes() == QUEUES
+
+
+def test_an_imported_helper_keeps_its_old_meaning(job):
+    job.write_bytes(b"import model\n" + QUEUES)
+    Path("job/model.py").write_text("import tensorflow as tf\ndrop = tf.nn.dropout\n")
+    assert main(["convert", "--in-place", "job"]) == 0
+    assert "compat.v1" in Path("job/model.py").read_text()
+
+
+@pytest.mark.parametrize("arguments", [["--help"], ["convert", "job"]])
+def test_tensorflow_is_not_loaded(job, arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "tfpipe", *arguments]
+    imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert "| tfpipe\n" in imported and "tensorflow" not in imported

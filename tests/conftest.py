@@ -1,0 +1,34 @@
+import contextlib
+import os
+
+os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
+os.environ.pop("TFPIPE_DISABLE", None)
+
+import pytest
+import tensorflow as tf
+
+from tests.datasets import write_shards
+
+# A second logical CPU stands in for a GPU. It must exist before the runtime starts.
+tf.config.set_logical_device_configuration(
+    tf.config.list_physical_devices("CPU")[0], [tf.config.LogicalDeviceConfiguration()] * 2
+)
+
+
+@pytest.fixture(scope="session")
+def files(tmp_path_factory):
+    return write_shards(tmp_path_factory.mktemp("records"))
+
+
+@pytest.fixture(autouse=True)
+def no_pass_fails(request, caplog):
+    """optimize survives a pass that fails, which would hide the fault from the tests."""
+    yield
+    warnings = [r for r in caplog.get_records("call") if r.name == "tfpipe" and r.levelno > 20]
+    assert not warnings or "failing_pass" in request.fixturenames
+
+
+@pytest.fixture(params=["eager", "graph"])
+def mode(request):
+    with tf.Graph().as_default() if request.param == "graph" else contextlib.nullcontext():
+        yield request.param

@@ -1,0 +1,77 @@
+"""Small image files, and ways to read a dataset, for the tests of optimize."""
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.passes.outcome import Settings
+from tfpipe.passes.plan import make_plan
+from tfpipe.pipeline.read import read
+
+COUNT = 30
+FEATURES = {"id": tf.io.FixedLenFeature([], tf.int64), "png": tf.io.FixedLenFeature([], tf.string)}
+
+
+def png(number, shape=(4, 6, 3)):
+    pixels = np.random.default_rng(number).integers(0, 256, shape, np.uint8)
+    return tf.io.encode_png(pixels).numpy()
+
+
+def write_records(path, numbers, compression="", shape=(4, 6, 3)):
+    with tf.io.TFRecordWriter(str(path), compression) as writer:
+        for number in numbers:
+            example = tf.train.Example()
+            example.features.feature["id"].int64_list.value.append(number)
+            example.features.feature["png"].bytes_list.value.append(png(number, shape))
+            example.features.feature["words"].int64_list.value.extend(range(1, 2 + number % 4))
+            writer.write(example.SerializeToString())
+    return str(path)
+
+
+def write_shards(folder, **options):
+    shards = [range(9), range(9, 14), range(14, 23), range(23, COUNT)]
+    return [write_records(folder / f"{i}.rec", ids, **options) for i, ids in enumerate(shards)]
+
+
+def decode(record):
+    features = tf.io.parse_single_example(record, FEATURES)
+    image = tf.ensure_shape(tf.io.decode_png(features["png"], 3), [4, 6, 3])
+    return features["id"], tf.cast(image, tf.float32) / 255
+
+
+def elements(dataset, limit=None):
+    """Each element as a flat list of arrays, in eager or graph mode."""
+    if tf.executing_eagerly():
+        flat = (tf.nest.flatten(element, expand_composites=True) for element in dataset)
+        found = ([np.asarray(part) for part in parts] for parts in flat)
+        return [element for _, element in zip(range(limit or 10**6), found, strict=False)]
+    iterator = tf.compat.v1.data.make_initializable_iterator(dataset)
+    parts, found = tf.nest.flatten(iterator.get_next(), expand_composites=True), []
+    with tf.compat.v1.Session() as session:
+        session.run(iterator.initializer)
+        try:
+            while len(found) != limit:
+                found.append([np.asarray(part) for part in session.run(parts)])
+        except tf.errors.OutOfRangeError:
+            pass
+    return found
+
+
+def ids(dataset, limit=None):
+    return [int(n) for element in elements(dataset, limit) for n in np.ravel(element[0])]
+
+
+def assert_same(actual, expected):
+    assert len(actual) == len(expected)
+    for got, wanted in zip(actual, expected, strict=True):
+        for a, b in zip(got, wanted, strict=True):
+            assert (a.dtype, a.shape) == (b.dtype, b.shape)
+            if a.dtype.kind == "f":
+                np.testing.assert_allclose(a, b, rtol=1e-6, atol=1e-6)
+            else:
+                np.testing.assert_array_equal(a, b)
+
+
+def plan(dataset, memory_budget=10**9):
+    made = make_plan(read(dataset), Settings(memory_budget))
+    assert not made.failed
+    return made

@@ -1,0 +1,59 @@
+import os
+
+import pytest
+import tensorflow as tf
+
+import tfpipe
+from tests.datasets import COUNT, assert_same, decode, elements, ids, plan, write_shards
+
+
+def _shuffled(paths):
+    names = tf.data.Dataset.from_tensor_slices(paths).shuffle(4)
+    return names.interleave(tf.data.TFRecordDataset, 2)
+
+
+@pytest.mark.parametrize("records", [tf.data.TFRecordDataset, _shuffled])
+def test_later_epochs_do_not_touch_the_files(tmp_path, records):
+    paths = write_shards(tmp_path)
+    dataset = tfpipe.optimize(records(paths).shuffle(9).map(decode).batch(4))
+    first = ids(dataset)
+    for path in paths:
+        os.remove(path)
+    assert sorted(ids(dataset)) == sorted(first) == list(range(COUNT))
+
+
+def test_pixels_are_kept_as_bytes(tmp_path):
+    def load(record):
+        png = tf.io.parse_single_example(record, {"png": tf.io.FixedLenFeature([], tf.string)})
+        return tf.cast(tf.ensure_shape(tf.io.decode_png(png["png"]), [64, 64, 3]), tf.float32) / 255
+
+    dataset = tf.data.TFRecordDataset(write_shards(tmp_path, shape=(64, 64, 3))).map(load).batch(4)
+    assert plan(dataset).cache_bytes == pytest.approx(COUNT * 64 * 64 * 3, rel=0.05)
+    assert_same(elements(tfpipe.optimize(dataset)), elements(dataset))
+
+
+def test_the_budget_decides(files):
+    dataset = tf.data.TFRecordDataset(files).map(decode)
+    needed = plan(dataset).cache_bytes
+    assert "cache" in plan(dataset, needed).applied
+    assert "the budget is" in plan(dataset, needed - 1).refused["cache"]
+    assert "cache" not in plan(dataset, 0).applied
+
+
+def test_no_cache_that_would_never_fill(files):
+    assert "never fill" in plan(tf.data.TFRecordDataset(files).map(decode).take(3)).refused["cache"]
+
+
+def test_no_cache_for_one_pass_in_graph_mode(files):
+    with tf.Graph().as_default():
+        assert "only once" in plan(tf.data.TFRecordDataset(files).map(decode)).refused["cache"]
+
+
+def test_no_cache_behind_a_random_choice(files):
+    records = tf.data.TFRecordDataset(files).filter(lambda _: tf.random.uniform([]) < 0.5)
+    assert "cache" not in plan(records.map(decode)).applied
+
+
+def test_no_cache_of_a_subset_that_changes_every_epoch(files):
+    dataset = tfpipe.optimize(tf.data.TFRecordDataset(files).shuffle(COUNT).take(5).map(decode))
+    assert len({n for _ in range(9) for n in ids(dataset)}) > 5
