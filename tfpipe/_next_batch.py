@@ -51,6 +51,8 @@ def next_batch(dataset: tf.data.Dataset, *, name: str | None = None) -> Any:
         initializer = iterator.initializer
     with graphs.without_deprecation_warnings():
         tf.compat.v1.train.add_queue_runner(_IteratorStarter(initializer))
+    # Queues added summaries of their own, and scripts count on merge_all() not being None.
+    tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.SUMMARIES, tf.constant(b""))
     batch = iterator.get_next(name=name)
     if type(batch) is tuple:
         return batch[0] if len(batch) == 1 else list(batch)

@@ -1,5 +1,7 @@
 """Training loops before and after: the model must see the same batches and learn the same."""
 
+import textwrap
+
 import pytest
 
 from tests.convert import legacy
@@ -75,6 +77,13 @@ REMOVED = {
     ),
     "the op's own run": loop("train_op.run(feed_dict={x: xs, y: ys})", "result.append(xs)"),
     "a step that reads no batch": loop("sess.run(w, {x: xs, y: ys})") + loop(TRAIN),
+    "noise made in between": loop("z = np.ones(4)", "sess.run(train_op, {x: xs, y: z})"),
+    "one name for the batch": (
+        "for step in xrange(6):\n"
+        "    b = sess.run([x_batch, y_batch])\n"
+        "    sess.run(train_op, {x: b[0], y: b[1]})\n"
+        "    result.append(b)\n"
+    ),
     "arrays used after the loop": loop(TRAIN) + "result.append(ys)\n",
 }
 
@@ -133,3 +142,59 @@ def test_the_data_ends_at_the_same_step(notes):
 def test_one_array_fed_and_the_other_only_looked_at(notes):
     body = loop("sess.run(train_op, {x: xs, y: [1, 2, 3, 4]})", "result.append(ys)")
     assert "removed" in notes(body)[0]
+
+
+def test_a_batch_that_is_never_unpacked(notes):
+    body = (
+        "for _ in xrange(6):\n    b = sess.run(pair)\n    sess.run(train_op, {x: b[0], y: b[1]})\n"
+    )
+    assert "removed" in notes(body, setup=("pair = inputs()\n", MODEL))[0]
+
+
+@pytest.mark.parametrize(
+    "change",
+    ["OFFSET = OFFSET / 8", "def halve(a):\n    a /= 2\nhalve(OFFSET)", "OFFSET[0] = 3"],
+)
+def test_the_input_does_not_move_above_what_it_reads(notes, change):
+    reads = "OFFSET = np.array([8.])\ndef shifted():\n    return inputs(int(OFFSET[0]))\n"
+    setup = (reads, MODEL, change + "\n", "x_batch, y_batch = shifted()\n")
+    assert "kept" in notes(loop(TRAIN), setup)[0]
+
+
+def test_two_pipelines_stay_in_step_when_the_step_reads_one(notes):
+    setup = (
+        "x_batch, _ = inputs()\n_, y_batch = inputs()\n",
+        MODEL,
+        "def pick(a, b, first):\n    return a if first else b\nonly_x = pick(x, y, True)\n",
+    )
+    body = loop("sess.run(only_x, {x: xs, y: ys})") + "result.append(sess.run(y_batch))\n"
+    assert "removed" in notes(body, setup)[0]
+
+
+def test_input_built_inside_the_session(tf1):
+    inside = textwrap.dedent(START).replace("sess = tf.InteractiveSession()", BATCH)
+    inside += loop(TRAIN) + textwrap.dedent(STOP).replace("sess.close()", "")
+    source = script(INPUT, MODEL, "with tf.Session() as sess:\n" + textwrap.indent(inside, "    "))
+    assert b"xs" not in rewritten(source)
+    assert tf1(legacy.result_of, rewritten(source)) == tf1(legacy.result_of, runnable(source))
+
+
+def test_a_batch_that_is_not_always_made_is_no_default():
+    source = script(INPUT, "if len(TABLES):\n    " + BATCH, MODEL, START, loop(TRAIN))
+    assert "not made whenever" in messages(convert_source(source), Kind.NOTE)[0]
+
+
+def test_no_gradient_reaches_a_variable_behind_the_feed():
+    trainer = """
+        class Trainer:
+            def __init__(self):
+                self.gain = tf.Variable(1.0)
+            def train(self, sess):
+                raw, _ = inputs()
+                scaled = raw * self.gain
+                x = tf.placeholder(tf.float32)
+                step = tf.train.AdamOptimizer().minimize(x)
+                xs = sess.run(scaled)
+                sess.run(step, {x: xs})
+    """
+    assert b"placeholder_with_default" not in rewritten(script(INPUT, trainer))

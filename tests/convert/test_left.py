@@ -11,7 +11,7 @@ FILES = "queue = tf.train.string_input_producer(RECORDS)\n"
 CASES = {
     "batch_join": (NUMBERS, "batch = tf.train.batch_join([[n], [n]], 4)  # here"),
     "FIFOQueue": ("queue = tf.FIFOQueue(9, [tf.int32])  # here",),
-    "do not reach batch": (NUMBERS[:-1] + "  # here\n", "y = n * 2"),
+    "cannot follow these examples": (NUMBERS[:-1] + "  # here\n", "y = n * 2"),
     "no string, slice or range producer": ("batch = tf.train.batch([tf.zeros([])], 4)  # here",),
     "read_up_to": (
         FILES,
@@ -59,7 +59,7 @@ CASES = {
         NUMBERS,
         "m = n * scale\nscale = 3  # here\nbatch = tf.train.batch([m], scale)",
     ),
-    "not defined in this file": (
+    "one function of this file": (
         "import loaders\n",
         FILES,
         "example = loaders.read(queue)  # here\nbatch = tf.train.batch([example], 4)",
@@ -79,6 +79,47 @@ CASES = {
             n = tf.train.range_input_producer(9).dequeue()
             return tf.train.batch([n + noise], 4)  # here
         batch = inputs(tf.random_uniform([], 0, 9, tf.int32))
+        """,
+    ),
+    "keep it in step": (
+        """
+        n = tf.train.range_input_producer(9, seed=1).dequeue()  # here
+        images = tf.train.batch([n], 4)
+        m = tf.train.range_input_producer(9, None, True, 1).dequeue()
+        labels = tf.train.batch_join([[m]], 4)
+        """,
+    ),
+    "`SCALE` changes here": (
+        "SCALE = 1\ndef scaled(n):\n    return n * SCALE\n",
+        NUMBERS,
+        "m = scaled(n)\nSCALE = 10  # here\nbatch = tf.train.batch([m], 4)",
+    ),
+    "`table` changes here": (
+        "table = np.arange(9)\n",
+        NUMBERS,
+        "m = tf.gather(table, n)\nnp.random.shuffle(table)  # here\nb = tf.train.batch([m], 4)",
+    ),
+    "scale` changes here": (
+        """
+        class Loader:
+            def grow(self):
+                self.scale += 1
+            def batches(self):
+                m = tf.train.range_input_producer(9).dequeue() * self.scale
+                self.grow()  # here
+                return tf.train.batch([m], 4)
+        """,
+    ),
+    "`self.noise` must be made per example": (
+        """
+        class Loader:
+            def __init__(self):
+                self.noise = tf.random_uniform([], 0, 9, tf.int32)
+            def distort(self, n):
+                return n + self.noise  # here
+            def batches(self):
+                n = tf.train.range_input_producer(9).dequeue()
+                return tf.train.batch([self.distort(n)], 4)
         """,
     ),
     "cannot pad": (

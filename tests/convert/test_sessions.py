@@ -28,6 +28,11 @@ SESSIONS = {
             for _ in xrange(5):
                 result.append(sess.run(add))
     """,
+    "only the queues' summaries": """
+        merged = tf.summary.merge_all()
+        with tf.train.SingularMonitoredSession() as sess:
+            result.append(sess.run([add, merged])[0])
+    """,
     "two sessions": """
         for _ in xrange(2):
             with tf.Session() as sess:

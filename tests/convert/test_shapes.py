@@ -100,6 +100,21 @@ SHAPES = {
         contents, n = load(pair)
         batch = tf.train.batch([contents, n], 4)
     """,
+    "a helper that returns a tuple of features": """
+        def read(queue):
+            _, line = tf.TextLineReader(skip_header_lines=1).read(queue)
+            number, x, word = tf.decode_csv(line, [[0.], [0.], ['']])
+            return (number, x), word
+        features, label = read(tf.train.string_input_producer(TABLES, shuffle=False))
+        batch = tf.train.batch([features, label], 2)
+        queue = tf.train.string_input_producer(TABLES, shuffle=False)
+        batch += tf.train.batch(read(queue), 2)
+    """,
+    "a variable named list": """
+        list = [IMAGES, np.arange(7)]
+        pair = tf.train.slice_input_producer(list, shuffle=False)
+        batch = tf.train.batch(pair[::-1], 4)
+    """,
     "methods": """
         class Loader(object):
             def __init__(self, files):

@@ -119,6 +119,7 @@ def test_readers(same_order, files, reader, wanted):
         "[features['words'].values], 4, enqueue_many=True",
         "[tf.range(3), tf.fill([3, 2], number)], 4, enqueue_many=len(RECORDS) == 3",
         "[tf.image.decode_png(features['png']), number], 4, shapes=[[4, 6, 3], []]",
+        "[tf.image.decode_png(features['png'])], 4, shapes=[4, 6, 3]",
         "[features['words'].values], 4, shapes=[[None]], dynamic_pad=True",
     ],
 )

@@ -4,7 +4,7 @@ import libcst as cst
 
 from tfpipe.convert import calls, hazards, nodes, queue_api
 from tfpipe.convert.route import Route
-from tfpipe.convert.script import Left
+from tfpipe.convert.script import Left, Script
 
 
 def replace(route: Route, call: cst.Call) -> None:
@@ -32,16 +32,26 @@ def replace(route: Route, call: cst.Call) -> None:
 
 def _set_shapes(route: Route, statement: cst.CSTNode, shapes: cst.BaseExpression) -> None:
     script, tf = route.script, route.tf
+    each = route.edits.code(shapes)
+    if any(_is_one_shape(script, made) for made in calls.origins(script, shapes)):
+        each = f"[{each}]"
     example = script.fresh_name(script.scope_of(statement), "example")
-    shaped = (
-        f"list(map({tf}.ensure_shape, {tf}.nest.flatten({example}), {route.edits.code(shapes)}))"
-    )
+    shaped = f"[*map({tf}.ensure_shape, {tf}.nest.flatten({example}), {each})]"
     indent = script.module.default_newline + script.module.default_indent
     stage = f"map(lambda *{example}: {tf}.nest.pack_sequence_as({indent}{example}, {shaped}))"
     maybe_none = nodes.items(script.value_of(shapes) or shapes) is None
     route.add_stage(
         statement, stage, f"{route.edits.operand(shapes)} is not None" if maybe_none else None
     )
+
+
+def _is_one_shape(script: Script, made: cst.CSTNode) -> bool:
+    """With one tensor, a queue also took its shape with no list around it."""
+    sizes = nodes.items(made)
+    if sizes is None:
+        return script.qualified(made) == "tf.TensorShape"
+    origins = [origin for size in sizes for origin in calls.origins(script, size)]
+    return not sizes or any(isinstance(o, cst.Integer) or script.code(o) == "None" for o in origins)
 
 
 def _batch(route: Route, statement: cst.CSTNode, given: queue_api.Arguments) -> None:

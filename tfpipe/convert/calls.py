@@ -132,12 +132,23 @@ def behind(
                 continue
         if path := nodes.path_of(node):
             if not {"shape", "dtype", "get_shape"} & set(path[1:]):
-                for binding in script.definitions(node):
-                    pending += _sources(script, binding.node)
+                targets = [binding.node for binding in script.definitions(node)]
+                for target in [*targets, *set_by_other_methods(script, node)]:
+                    pending += _sources(script, target)
         elif isinstance(node, cst.Attribute | cst.Arg):
             pending.append(node.value)
         else:
             pending += node.children
+
+
+def set_by_other_methods(script: Script, node: cst.CSTNode) -> list[cst.CSTNode]:
+    """For `self.name`, the places in this file that may have set it before this method ran."""
+    path = nodes.path_of(node) or ()
+    if len(path) < 2 or path[0] != "self":
+        return []
+    if any(binding.path == path[:2] and binding.replaces for binding in script.definitions(node)):
+        return []
+    return [*script.assigned_attributes.get(path[1], ())]
 
 
 def origins(script: Script, value: cst.CSTNode) -> list[cst.CSTNode]:
@@ -152,22 +163,27 @@ def origins(script: Script, value: cst.CSTNode) -> list[cst.CSTNode]:
             continue
         seen.add(node)
         earlier: list[cst.CSTNode] = []
-        if isinstance(node, cst.Arg):
-            earlier = [node.value]
-        elif isinstance(node, cst.Call) and (function := callee(script, node)):
+        if isinstance(node, cst.Call) and (function := callee(script, node)):
             earlier = [returned.value or returned for returned in returns(script, function)]
-        elif isinstance(node, cst.Param) and node.default is None:
-            earlier = _sources(script, node)
         elif isinstance(node, cst.Name):
-            for binding in script.definitions(node):
-                if isinstance(script.parent(binding.node), cst.AssignTarget):
-                    earlier += _sources(script, binding.node)
-                elif binding.replaces:
-                    earlier.append(binding.node)
+            for target in (b.node for b in script.definitions(node) if b.replaces):
+                earlier += _whole_values(script, target) or [target]
         pending += earlier
         if not earlier or node in earlier:
             found.append(node)
     return found or [value]
+
+
+def _whole_values(script: Script, target: cst.CSTNode) -> list[cst.CSTNode]:
+    """The expressions whose very value a binding takes, or none if they are not known."""
+    if isinstance(target, cst.Param):
+        passed = [a.value for a in _sources(script, target) if isinstance(a, cst.Arg)]
+        return [*passed, target.default] if passed and target.default else [*passed]
+    assignment = nodes.only_statement(script.statement_of(target))
+    if not isinstance(assignment, cst.Assign):
+        return []
+    is_plain = isinstance(script.parent(target), cst.AssignTarget)
+    return [assignment.value] if is_plain else _unpacked(script, assignment, target)
 
 
 def _sources(script: Script, target: cst.CSTNode) -> list[cst.CSTNode]:
@@ -235,9 +251,8 @@ def is_sequence(script: Script, value: cst.CSTNode | None, known: frozenset[cst.
             made = [b.node for b in script.definitions(value) if b.replaces]
             if known.intersection(made):
                 return True
-            targets = [script.parent(target) for target in made[-1:]]
-            assignments = [script.parent(t) for t in targets if isinstance(t, cst.AssignTarget)]
-            value = next((a.value for a in assignments if isinstance(a, cst.Assign)), None)
+            given = [source for target in made[-1:] for source in _whole_values(script, target)]
+            value = next(iter(given), None)
         else:
             break
     return False

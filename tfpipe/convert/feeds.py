@@ -4,6 +4,7 @@ The placeholders get the batch as their default, so they can still be fed. If th
 the arrays afterwards, the training step fetches them too, and so they are the same batch.
 """
 
+import re
 from dataclasses import dataclass
 
 import libcst as cst
@@ -15,6 +16,9 @@ from tfpipe.convert.script import Left, Script
 
 _SESSION_RUN = ["fetches", "feed_dict", "options", "run_metadata"]
 _TENSOR_RUN = ["feed_dict", "session"]
+_HARMLESS = re.compile(
+    r"time\.\w+|numpy\.(random\.(normal|uniform|rand\w*)|ones|zeros|full|float32)"
+)
 _TRAINS = {"minimize", "apply_gradients"}
 
 
@@ -25,6 +29,16 @@ class _Fetch:
     call: cst.Call
     session: str
     tensors: dict[Binding, placeholders.BatchTensor]  # for each array
+    is_one_draw: bool
+
+
+@dataclass(frozen=True)
+class _Fed:
+    """A value in the feed dict that comes from the fetch."""
+
+    name: cst.BaseExpression
+    array: Binding
+    tensor: placeholders.BatchTensor
 
 
 @dataclass(frozen=True)
@@ -35,7 +49,7 @@ class _Step:
     fetches: cst.BaseExpression
     feed_argument: cst.Arg
     feed: cst.Dict
-    entries: dict[cst.DictElement, Binding]  # those that feed an array
+    entries: dict[cst.DictElement, _Fed]
 
 
 @dataclass(frozen=True)
@@ -107,23 +121,46 @@ def _read_fetch(script: Script, call: cst.Call) -> _Fetch:
     assert isinstance(call.func, cst.Attribute) and target is not None
     fetched = bound["fetches"].value
     arrays, written = nodes.items(target), nodes.items(fetched)
-    if arrays is None and written is None and not calls.is_sequence(script, fetched, frozenset()):
+    if arrays is None:
         arrays, tensors = [target], [placeholders.BatchTensor(fetched)]
-    elif arrays is not None and written is None:
-        tensors = [placeholders.BatchTensor(fetched, index) for index in range(len(arrays))]
+    elif written is None:
+        tensors = [placeholders.BatchTensor(fetched, str(index)) for index in range(len(arrays))]
     else:
-        tensors = [placeholders.BatchTensor(part) for part in written or []]
-    if (
-        arrays is None
-        or len(arrays) != len(tensors)
-        or not all(isinstance(a, cst.Name) for a in arrays)
-    ):
+        tensors = [placeholders.BatchTensor(part) for part in written]
+    if len(arrays) != len(tensors) or not all(isinstance(a, cst.Name) for a in arrays):
         raise Left(call, "the fetched arrays are not given one name each")
-    for tensor in tensors:
-        if not placeholders.is_batch(script, tensor.name):
-            raise Left(call, f"`{script.code(tensor.name)}` is fetched with the batch")
+    for part in written or [fetched]:
+        if not placeholders.is_batch(script, part):
+            raise Left(call, f"`{script.code(part)}` is fetched with the batch")
     bindings = [script.binding_at(array) for array in arrays]
-    return _Fetch(call, script.code(call.func.value), dict(zip(bindings, tensors, strict=True)))
+    return _Fetch(
+        call,
+        script.code(call.func.value),
+        dict(zip(bindings, tensors, strict=True)),
+        is_one_draw=placeholders.draws_once(script, written or [fetched]),
+    )
+
+
+def _fed_by(script: Script, fetch: _Fetch, value: cst.BaseExpression) -> _Fed | None:
+    """What `value` stands for, if it is a fetched array or an item of one, as in `batch[0]`."""
+    name, index = value, None
+    if isinstance(value, cst.Subscript) and len(value.slice) == 1:
+        name, index = value.value, getattr(value.slice[0].slice, "value", value)
+    found = script.definitions(name) if isinstance(name, cst.Name) else []
+    if len(found) != 1 or found[0] not in fetch.tensors:
+        return None
+    tensor = fetch.tensors[found[0]]
+    written = nodes.items(tensor.name)
+    if index is None:
+        is_list = tensor.index is None and calls.is_sequence(script, tensor.name, frozenset())
+        return None if is_list else _Fed(name, found[0], tensor)
+    if isinstance(index, cst.Integer) and index.evaluated_value < len(written or []):
+        return _Fed(
+            name, found[0], placeholders.BatchTensor((written or [])[index.evaluated_value])
+        )
+    if isinstance(index, cst.Integer | cst.SimpleString) and not (written or tensor.index):
+        return _Fed(name, found[0], placeholders.BatchTensor(tensor.name, index.value))
+    return None
 
 
 def _read_step(script: Script, fetch: _Fetch) -> _Step:
@@ -151,16 +188,14 @@ def _read_step(script: Script, fetch: _Fetch) -> _Step:
     if not isinstance(feed, cst.Dict) or (is_named and script.statement_of(feed) not in between):
         raise Left(call, "the step's feed_dict is not written out after the fetch")
     entries = {
-        entry: array
-        for array in fetch.tensors
+        entry: fed
         for entry in feed.elements
-        if isinstance(entry, cst.DictElement) and script.definitions(entry.value) == [array]
-        if isinstance(entry.value, cst.Name)
+        if isinstance(entry, cst.DictElement) and (fed := _fed_by(script, fetch, entry.value))
     }
     for array in fetch.tensors:
         for use in array.uses:
             later = script.precedes(following, use.node) or script.precedes(use.node, statement)
-            if not later and not any(entry.value is use.node for entry in entries):
+            if not later and not any(fed.name is use.node for fed in entries.values()):
                 raise Left(use.node, f"`{array.path[0]}` is used or changed before the step")
     if not entries:
         raise Left(call, "the first run after the fetch is not the one that takes the arrays")
@@ -191,7 +226,9 @@ def _check_can_come_first(
     """The data now ends at the step, so what stands before it runs one more time."""
     only = nodes.only_statement(statement)
     made = script.find(cst.Call, statement)
-    if not (isinstance(only, cst.Assign) and all(script.qualified(c)[:5] == "time." for c in made)):
+    if not (
+        isinstance(only, cst.Assign) and all(_HARMLESS.fullmatch(script.qualified(c)) for c in made)
+    ):
         raise Left(statement, "other work is done between the fetch and the step")
     scope = script.scope_of(statement)
     bindings = script.bindings_in(statement, scope)
@@ -207,15 +244,14 @@ def _remove(
     script = edits.script
     read_by_step = set(calls.behind(script, step.fetches))
     drawn = set()
-    for entry, array in step.entries.items():
-        tensor = fetch.tensors[array]
-        placeholder = placeholders.give_default(edits, entry.key, tensor, defaults)
-        if placeholder in read_by_step:
-            drawn.add(array)
+    for entry, value in step.entries.items():
+        placeholder = placeholders.give_default(edits, entry.key, value.tensor, defaults)
+        if fetch.is_one_draw and placeholder in read_by_step:
+            drawn.add(value.array)
 
     feed_name = script.target_of(step.feed)
     feed_is_reused = feed_name is not None and len(script.binding_at(feed_name).uses) > 1
-    fed = {entry.value for entry in step.entries}
+    fed = {value.name for value in step.entries.values()}
     # An array that the step might not draw is fetched, so that every stream moves on as before.
     still_fetched = [
         array

@@ -69,7 +69,7 @@ def _add_map(
     name = script.fresh_name(
         start.scope, "load_example" if is_first else "preprocess", region.anchor
     )
-    body = [edits.parse(f"{list_name} = list({list_name})") for list_name in lists]
+    body = [edits.parse(f"{list_name} = [*{list_name}]") for list_name in lists]
     body += [edits.rewritten(statement) for statement in region.statements]
     body.append(edits.parse(f"return {result}"))
     comments = [line for line in body[0].leading_lines if line.comment]
@@ -123,7 +123,14 @@ def _to_batchers(route: Route, start: Start, region: Region) -> list[Route]:
     threads = queue_api.arguments(script, found[0]).get("num_threads") if len(found) == 1 else None
     if region.anchor is not script.statement_of(found[0]):
         threads = None
-    _add_map(route, start, region, edits.alone(tensors), threads)
+    result = edits.alone(tensors)
+    if written is None and any(
+        calls.is_sequence(script, item, route.sequences)
+        for made in calls.origins(script, tensors)
+        for item in nodes.items(made) or []
+    ):
+        result = f"[*map({route.tf}.stack, {result})]"
+    _add_map(route, start, region, result, threads)
     for call in found:
         batchers.replace(route, call)
     route.batchers = tuple(found)

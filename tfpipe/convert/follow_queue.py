@@ -127,7 +127,9 @@ def _follow(route: Route, queue: cst.BaseExpression) -> list[Route]:
             if nodes.method_name(call) == "read_up_to":
                 raise Left(call, "tfpipe does not convert read_up_to(); use read()")
             name = script.code(call.func)
-            raise Left(call, f"the queue goes to {name}(), which is not defined in this file")
+            raise Left(
+                call, f"the queue goes to {name}(), which is not plainly one function of this file"
+            )
     raise Left(queue, "the queue is used here for something other than one read() or dequeue()")
 
 

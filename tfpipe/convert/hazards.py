@@ -57,9 +57,10 @@ def check_map_code(script: Script, code: Sequence[cst.CSTNode]) -> None:
         if isinstance(node, cst.FunctionDef):
             flow = script.flow(node)
             for use in flow.uses.values():
-                is_free = use.path[0] not in flow.local_names
-                outer = (b.node for b in script.definitions(use.node) if b.node not in inside)
-                if is_free and any(outer) and draws(script, use.node):
+                made = calls.set_by_other_methods(script, use.node)
+                if use.path[0] not in flow.local_names:
+                    made += [binding.node for binding in script.definitions(use.node)]
+                if not inside.issuperset(made) and draws(script, use.node):
                     shown = ".".join(use.path)
                     raise Left(
                         use.node, f"`{shown}` must be made per example, but is made elsewhere"

@@ -51,6 +51,7 @@ def _first_conflict(
     every = [route for group in routes.values() for route in group]
     changed_calls = {call for route in every for call in route.changed_calls}
     converted = {target for route in every for target in route.converted_targets}
+    rewritten_calls = {call for route in every for call in (route.producer, *route.batchers)}
     effects: dict[cst.CSTNode, str] = {}
     for route in every:
         for function in dict.fromkeys(route.changed_calls.values()):
@@ -61,12 +62,43 @@ def _first_conflict(
                     return route.producer, Left(mention, reason)
             if user := outside_user(name):
                 return route.producer, Left(function, f"{name}() has to change, but {user} uses it")
+        if partner := _seeded_partner(script, route, rewritten_calls):
+            reason = f"its seed may keep it in step with line {script.line(partner)}, which is left"
+            return route.producer, Left(route.producer, reason)
         for target in sorted(route.awaited_targets - converted, key=script.position):
             return route.producer, Left(target, "this may take the place of a queue's data")
         for node, effect in route.edits.effect_on_each_node().items():
             if effects.setdefault(node, effect) != effect:
                 reason = "two pipelines share code that each would rewrite in its own way"
                 return route.producer, Left(route.producer, reason)
+    return None
+
+
+def _seeded_partner(script: Script, route: Route, rewritten: set[cst.Call]) -> cst.Call | None:
+    """A queue that stays, and may share a seed with `route`. tf.data shuffles in another order."""
+    own = [seed for call in (route.producer, *route.batchers) if (seed := _seed(script, call))]
+    for call in script.find(cst.Call) if own else ():
+        if call not in rewritten and (other := _seed(script, call)):
+            for seed in own:
+                are_literal = isinstance(seed, cst.Integer) and isinstance(other, cst.Integer)
+                if not are_literal or seed.deep_equals(other):
+                    return call
+    return None
+
+
+def _seed(script: Script, call: cst.Call) -> cst.BaseExpression | None:
+    name = script.qualified(call)
+    if not queue_api.is_queue_call(name):
+        return None
+    by_position = dict(zip(queue_api.PARAMETERS.get(name, ()), call.args, strict=False))
+    for argument in call.args:
+        is_seed = (
+            argument.keyword.value == "seed"
+            if argument.keyword
+            else by_position.get("seed") is argument
+        )
+        if is_seed and script.code(argument.value) != "None":
+            return argument.value
     return None
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from tfpipe.convert import calls, hazards, nodes
+from tfpipe.convert import calls, hazards, nodes, ordering
 from tfpipe.convert.edits import Edits
 from tfpipe.convert.nodes import Statement
 from tfpipe.convert.script import Left, Script
@@ -17,13 +17,13 @@ _TOUCHES_THE_WORLD = re.compile(
 _PLAIN_FUNCTIONS = {"int", "float", "str", "len", "range", "list", "tuple", "dict", "zip"}
 _PLAIN_FUNCTIONS |= {"enumerate", "min", "max", "sum", "print", "isinstance"}
 _PLAIN_METHODS = {"get_shape", "set_shape", "as_list", "format", "append", "reuse_variables"}
-_PLAIN_METHODS |= {"minimize", "compute_gradients", "apply_gradients", "apply", "assign"}
+_PLAIN_METHODS |= {"minimize", "compute_gradients", "apply_gradients", "apply", "assign", "run"}
 
 
 @dataclass(frozen=True)
 class BatchTensor:
     name: cst.BaseExpression
-    index: int | None = None  # when `name` holds a list of tensors
+    index: str | None = None  # as code, when `name` holds a list or dict of tensors
 
     def code(self, script: Script) -> str:
         return script.code(self.name) + ("" if self.index is None else f"[{self.index}]")
@@ -47,6 +47,21 @@ def is_batch(script: Script, value: cst.BaseExpression) -> bool:
 
     others = [call for call in found if not _is_next_batch(script, call)]
     return len(others) < len(found) and all(map(is_plain, others))
+
+
+def _stream_of(script: Script, value: cst.BaseExpression) -> frozenset[cst.CSTNode]:
+    """Something that is equal for two tensors only if one draw from one pipeline gives both."""
+    found = calls.behind(script, value, stop=lambda call: _is_next_batch(script, call))
+    makers = [c for c in found if _is_next_batch(script, c) or calls.callee(script, c)]
+    made = [binding.node for binding in script.definitions(value) if binding.replaces]
+    return frozenset([*makers, *map(script.statement_of, made)])
+
+
+def draws_once(script: Script, values: list[cst.BaseExpression]) -> bool:
+    """Whether reading any of `values` moves all of them on to the next batch."""
+    streams = {_stream_of(script, value) for value in values}
+    draws = [c for s in streams for c in s if isinstance(c, cst.Call) and _is_next_batch(script, c)]
+    return len(streams) == len(draws) == 1
 
 
 def give_default(
@@ -114,34 +129,31 @@ def _make_available(edits: Edits, batch: cst.CSTNode, placeholder: cst.Call) -> 
     too_late = Left(placeholder, "the placeholder is made before the batch; build the input first")
     if isinstance(batch, cst.Param):
         return
-    wanted = _outermost_without(script, batch, placeholder)
-    place = _outermost_without(script, placeholder, batch)
-    block = script.parent(wanted)
-    if script.parent(place) is not block:
+    holders = _holding_only(script, batch, placeholder)
+    place = _holding_only(script, placeholder, batch)[-1]
+    if not all(isinstance(holder, cst.With) for holder in holders[1:]):
+        raise Left(batch, "the batch is not made whenever the placeholder is")
+    if script.parent(place) is not script.parent(holders[-1]):
         raise too_late
-    if script.precedes(wanted, place):
+    if script.precedes(holders[-1], place):
         return
-    assert isinstance(block, cst.Module | cst.IndentedBlock)
-    span = block.body[block.body.index(place) : block.body.index(wanted) + 1]
+    span = _from_to(script, place, holders[-1])
+    if _opens_a_session(script, span[-1]):  # the input can leave that block
+        span[-1:] = _from_to(script, None, holders[-2])
+
     scope = script.scope_of(batch)
-    lifted = {wanted}
+    lifted = {span[-1]}
     for statement in reversed(span):
         if statement in lifted:
-            for use in script.uses_in(statement, scope):
-                lifted |= {
-                    s for b in use.bindings for s in script.statements_around(b.node) if s in span
-                }
-    passed = [statement for statement in span if statement not in lifted]
-    if place in lifted or not all(_only_builds_the_graph(script, s) for s in passed):
+            for binding in (b for use in script.uses_in(statement, scope) for b in use.bindings):
+                around = script.statements_around(binding.node)
+                if around[:1] == holders[-1:] and holders[-1] not in span:
+                    raise too_late  # it needs the session
+                lifted.update(s for s in around if s in span)
+    if place in lifted or not _can_overtake(script, span, lifted):
         raise too_late
-    assigned = {b.path[0] for s in lifted for b in script.bindings_in(s, scope)}
-    for statement in passed:
-        mentions = script.uses_in(statement, scope) + script.bindings_in(statement, scope)
-        if any(mention.path[0] in assigned for mention in mentions):
-            raise too_late
     for statement in span:
         if statement in lifted and statement not in edits.moved:
-            assert isinstance(statement, Statement)
             edits.moved.add(statement)
             edits.insert_above(place, statement)
         elif statement in lifted and not any(
@@ -151,8 +163,38 @@ def _make_available(edits: Edits, batch: cst.CSTNode, placeholder: cst.Call) -> 
             raise too_late
 
 
-def _outermost_without(script: Script, node: cst.CSTNode, other: cst.CSTNode) -> Statement:
-    return [s for s in script.statements_around(node) if not script.contains(s, other)][-1]
+def _holding_only(script: Script, node: cst.CSTNode, other: cst.CSTNode) -> list[Statement]:
+    """The statements that hold `node` and not `other`, innermost first."""
+    return [s for s in script.statements_around(node) if not script.contains(s, other)]
+
+
+def _from_to(script: Script, first: Statement | None, last: Statement) -> list[Statement]:
+    block = script.parent(last)
+    assert isinstance(block, cst.Module | cst.IndentedBlock)
+    body = [statement for statement in block.body if isinstance(statement, Statement)]
+    return body[body.index(first) if first else 0 : body.index(last) + 1]
+
+
+def _opens_a_session(script: Script, statement: Statement) -> bool:
+    """On the default graph, which the placeholder is in too."""
+    if not isinstance(statement, cst.With) or len(statement.items) != 1:
+        return False
+    call = statement.items[0].item
+    if not isinstance(call, cst.Call) or script.qualified(call) != "tf.Session":
+        return False
+    return nodes.bind_arguments(call, ["config"]) is not None
+
+
+def _can_overtake(script: Script, span: list[Statement], lifted: set[Statement]) -> bool:
+    for index, passed in enumerate(span):
+        if passed in lifted:
+            continue
+        if not _only_builds_the_graph(script, passed):
+            return False
+        for moved in lifted.intersection(span[index:]):
+            if not ordering.can_swap(script, passed, moved):
+                return False
+    return True
 
 
 def _only_builds_the_graph(script: Script, statement: cst.CSTNode) -> bool:

@@ -12,6 +12,7 @@ from tfpipe.convert.script import Left, Script
 
 _PURE_FUNCTIONS = {"int", "len", "sum", "numpy.prod", "tf.python_io.TFRecordOptions"}
 _PURE_FUNCTIONS |= {"tf.io.TFRecordOptions"}
+_MADE_ELSEWHERE = "the reader is made elsewhere; make it in the function that reads"
 
 
 class MustStayInHelper(Left):
@@ -62,6 +63,8 @@ def _remove_reader(route: Route, call: cst.Call) -> cst.Call:
     assert isinstance(call.func, cst.Attribute)
     reader = call.func.value
     constructor = reader if isinstance(reader, cst.Call) else script.value_of(reader)
+    if constructor is None and calls.set_by_other_methods(script, reader):
+        raise Left(call, _MADE_ELSEWHERE)
     if (
         not isinstance(constructor, cst.Call)
         or script.qualified(constructor) not in queue_api.READERS
@@ -72,7 +75,7 @@ def _remove_reader(route: Route, call: cst.Call) -> cst.Call:
         return constructor
     target = script.target_of(constructor)
     if target is None or script.scope_of(constructor) is not script.scope_of(call):
-        raise Left(call, "the reader is made elsewhere; make it in the function that reads")
+        raise Left(call, _MADE_ELSEWHERE)
     route.require_plain(constructor)
     route.only_use(script.binding_at(target))
     route.edits.removed.add(script.statement_of(constructor))

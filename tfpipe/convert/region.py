@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 
 import libcst as cst
 
-from tfpipe.convert import calls, hazards, nodes, queue_api
+from tfpipe.convert import calls, hazards, nodes, ordering, queue_api
 from tfpipe.convert.flow import Binding, Use
 from tfpipe.convert.nodes import Scope, Statement
 from tfpipe.convert.route import Route
@@ -53,7 +53,7 @@ class Start:
             return start
         is_list |= isinstance(target, cst.Tuple | cst.List)
         name = script.fresh_name(scope, "example")
-        route.edits.replace(value, f"list({name})" if is_list else name)
+        route.edits.replace(value, f"[*{name}]" if is_list else name)
         return cls(scope, [f"*{name}" if is_list else name], [], value)
 
 
@@ -145,7 +145,7 @@ class Region:
             for call in self._script.find(cst.Call, statement):
                 if queue_api.is_unsupported(self._script.qualified(call)):
                     return queue_api.unsupported(self._script, call)
-        return Left(self._first, "these examples do not reach batch or shuffle_batch in this file")
+        return Left(self._first, "tfpipe cannot follow these examples to batch or shuffle_batch")
 
     def _uses(self) -> list[Use]:
         parts = [*self._touched, *(v for values in self._values.values() for v in values)]
@@ -271,7 +271,21 @@ class Region:
         if changed:
             shown = ".".join(changed.path)
             raise Left(changed.node, f"`{shown}` changes here, between the steps that read it")
+        self._check_what_helpers_read()
         route.converted_targets |= {binding.node for binding in self._start.bindings}
+
+    def _check_what_helpers_read(self) -> None:
+        script, edits = self._script, self._route.edits
+        if not self.statements:
+            return
+        for line in script.find(cst.SimpleStatementLine, self._start.scope):
+            stays = script.scope_of(line) is self._start.scope and line not in edits.removed
+            if stays and script.precedes(line, self.anchor) and not self._holds(line):
+                for moved in self.statements:
+                    if script.precedes(moved, line) and (
+                        name := ordering.changed_for(script, moved, line)
+                    ):
+                        raise Left(line, f"`{name}` changes here, between the steps that read it")
 
     def _check_can_leave_its_blocks(self, statement: Statement) -> None:
         script = self._script

@@ -163,6 +163,15 @@ class Script:
         assert isinstance(assignment, cst.Assign)
         return assignment.value
 
+    @cached_property
+    def assigned_attributes(self) -> dict[str, list[cst.Attribute]]:
+        """The assignment targets that end in each attribute name, on any object."""
+        found: dict[str, list[cst.Attribute]] = {}
+        for node in self.find(cst.Attribute):
+            if node in self.flow(self.scope_of(node)).bindings:
+                found.setdefault(node.attr.value, []).append(node)
+        return found
+
     def qualified(self, node: cst.CSTNode) -> str:
         """The imported name that `node` stands for, such as "tf.train.batch", or ""."""
         if isinstance(node, cst.Call):

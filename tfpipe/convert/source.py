@@ -127,9 +127,4 @@ def _what_may_still_fail(script: Script) -> list[Finding]:
     for name, call in called.items():
         if name.startswith(("tf.contrib.", "tf.layers.")):
             notes[call] = f"today's TensorFlow has no {name}; replace it by hand"
-    summaries = {name for name in called if name.startswith("tf.summary.")}
-    if summaries - {"tf.summary.FileWriter"} == {"tf.summary.merge_all"}:
-        notes[called["tf.summary.merge_all"]] = (
-            "the queues' own summaries are gone, so merge_all() is None unless others are added"
-        )
     return [Finding(Kind.NOTE, script.line(call), text) for call, text in notes.items()]
