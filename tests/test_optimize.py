@@ -5,6 +5,7 @@ import sys
 import numpy as np
 import pytest
 import tensorflow as tf
+from tensorflow.python.distribute.input_ops import auto_shard_dataset
 
 import tfpipe
 from tests.datasets import COUNT, FEATURES, assert_same, decode, elements, ids, plan
@@ -24,6 +25,36 @@ def test_shuffled_epochs_are_whole_and_differ(files):
     epochs = [ids(dataset) for _ in range(4)]
     assert all(sorted(epoch) == list(range(COUNT)) for epoch in epochs)
     assert len(set(map(tuple, epochs))) == 4
+
+
+def test_a_split_after_one_unseeded_shuffle_does_not_leak(files):
+    mixed = tf.data.TFRecordDataset(files).shuffle(COUNT, reshuffle_each_iteration=False)
+    train, validation = mixed.take(20).map(decode).batch(4), mixed.skip(20).map(decode).batch(4)
+    assert sorted(ids(tfpipe.optimize(train)) + ids(validation)) == list(range(COUNT))
+
+
+def test_optimizing_in_every_epoch_still_reshuffles():
+    def epochs(finish):
+        shuffled = tf.data.Dataset.range(9).shuffle(9, seed=1)
+        return [ids(finish(shuffled.batch(3))) for _ in range(3)]
+
+    assert epochs(tfpipe.optimize) == epochs(lambda dataset: dataset)
+
+
+def test_inside_a_tf_function(files):
+    @tf.function
+    def total():
+        dataset = tfpipe.optimize(guide(files).batch(4))
+        return dataset.reduce(np.int64(0), lambda so_far, batch: so_far + tf.reduce_sum(batch[0]))
+
+    assert total() == sum(range(COUNT))
+
+
+def test_a_very_deep_tree():
+    dataset = tf.data.Dataset.range(1)
+    for _ in range(600):
+        dataset = dataset.concatenate(tf.data.Dataset.range(1))
+    assert tfpipe.optimize(dataset).cardinality() == 601
 
 
 def test_an_epoch_that_is_abandoned_loses_nothing(files):
@@ -79,6 +110,13 @@ def test_python_that_changes_an_array_does_not_change_the_cache(files):
 
     dataset = tf.data.TFRecordDataset(files).map(load).repeat(3)
     assert_same(elements(tfpipe.optimize(dataset)), elements(dataset))
+
+
+def test_python_that_is_added_later_does_not_change_the_cache(files):
+    dataset = tf.data.TFRecordDataset(files).map(lambda r: tf.image.resize(decode(r)[1], [2, 2]))
+    optimized = tfpipe.optimize(dataset)
+    elements(optimized.map(lambda x: tf.numpy_function(lambda a: a.__imul__(2), [x], tf.float32)))
+    assert_same(elements(optimized), elements(dataset))
 
 
 def test_what_the_user_does_to_a_batch_does_not_change_the_cache(files):
@@ -161,8 +199,6 @@ def test_an_iterator_checkpoint_resumes_in_place(files, tmp_path):
 @pytest.mark.parametrize("policy", ["FILE", "DATA", "AUTO"])
 @pytest.mark.parametrize("memory_budget", [None, 0])
 def test_sharding_gives_each_example_to_one_worker(files, policy, memory_budget):
-    from tensorflow.python.distribute.input_ops import auto_shard_dataset
-
     options = tf.data.Options()
     options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy[policy]
 
@@ -174,6 +210,26 @@ def test_sharding_gives_each_example_to_one_worker(files, policy, memory_budget)
     shards = [shard(i, lambda d: tfpipe.optimize(d, memory_budget=memory_budget)) for i in (0, 1)]
     assert shards == [shard(i, lambda d: d) for i in (0, 1)]
     assert sorted(shards[0] + shards[1]) == list(range(COUNT))
+
+
+def test_a_full_cache_is_still_sharded_by_file(files):
+    dataset = tfpipe.optimize(tf.data.TFRecordDataset(files).map(decode).batch(4))
+    whole = ids(dataset)
+    assert sorted(n for i in (0, 1) for n in ids(auto_shard_dataset(dataset, 2, i))) == whole
+
+
+def test_a_symbolic_checkpoint_can_be_saved(files, tmp_path):
+    options = tf.data.Options()
+    options.experimental_symbolic_checkpoint = True
+    records = list(tf.data.TFRecordDataset(files))
+    dataset = tf.data.Dataset.from_tensor_slices(records).map(decode).batch(4)
+    iterator = iter(tfpipe.optimize(dataset.with_options(options)))
+    next(iterator)
+    checkpoint = tf.train.Checkpoint(iterator=iterator)
+    path = checkpoint.save(tmp_path / "input")
+    rest = ids(iterator)
+    checkpoint.restore(path)
+    assert ids(iterator) == rest == list(range(4, COUNT))
 
 
 def test_a_mirrored_strategy_splits_each_batch_evenly(files):

@@ -13,6 +13,7 @@ from tfpipe.pipeline.body import specs_of, static_bytes
 _MOST_COPIED_BYTES = 16_000_000
 
 
+@graphs.not_autographed
 def next_batch(dataset: tf.data.Dataset, *, name: str | None = None) -> Any:
     """In graph mode, returns the tensors of the next element, prefetched to the GPU if any.
 

@@ -6,7 +6,7 @@ import os
 import tensorflow as tf
 from rich.filesize import decimal
 
-from tfpipe._tf import datasets
+from tfpipe._tf import datasets, graphs
 from tfpipe.cache import budget
 from tfpipe.hardware import allocator
 from tfpipe.passes.outcome import Settings
@@ -24,6 +24,7 @@ _handler.addFilter(lambda record: not logging.root.handlers)
 _log.addHandler(_handler)
 
 
+@graphs.not_autographed
 def optimize(
     dataset: tf.data.Dataset,
     *,
@@ -38,7 +39,7 @@ def optimize(
 
     Args:
         dataset: Any dataset, in eager or graph mode. It is not changed or consumed.
-        memory_budget: The most that a cache may take, in bytes or as text such as "4GB".
+        memory_budget: Bytes, or text such as "4GB", that a cache's estimated size must fit in.
             0 turns caching off. By default, all caches share a quarter of the free memory.
         device: "auto" or a device name, to prefetch batches to the GPU. Nothing may follow
             that stage, and the dataset loses its length.
@@ -65,7 +66,7 @@ def optimize(
         optimized = devices.prefetch(optimized, target)
         done.append(f"prefetch to {target}")
     elif target:
-        refused[f"prefetch to {target}"] = "sparse and ragged tensors stay on the host"
+        refused[f"prefetch to {target}"] = "sparse, ragged and None elements stay on the host"
 
     optimized = datasets.stand_in(optimized, original=dataset)
     if plan.cache_bytes:

@@ -1,10 +1,11 @@
 import os
 
+import psutil
 import pytest
 import tensorflow as tf
 
 import tfpipe
-from tests.datasets import COUNT, assert_same, decode, elements, ids, plan, write_shards
+from tests.datasets import COUNT, assert_same, decode, elements, ids, plan, png, write_shards
 
 
 def _shuffled(paths):
@@ -57,3 +58,29 @@ def test_no_cache_behind_a_random_choice(files):
 def test_no_cache_of_a_subset_that_changes_every_epoch(files):
     dataset = tfpipe.optimize(tf.data.TFRecordDataset(files).shuffle(COUNT).take(5).map(decode))
     assert len({n for _ in range(9) for n in ids(dataset)}) > 5
+
+
+def test_a_validation_split_is_cached(files):
+    assert "cache" in plan(tf.data.TFRecordDataset(files).skip(20).map(decode)).applied
+
+
+def test_no_shared_cache_where_workers_shard_the_files(files, monkeypatch):
+    monkeypatch.setenv("TF_CONFIG", "{}")
+    assert "sharding" in plan(tf.data.TFRecordDataset(files).skip(1).map(decode)).refused["cache"]
+
+
+def test_sizes_are_sampled_all_along_a_list():
+    images = [png(0, (2, 2, 3))] * 20 + [png(0, (100, 100, 3))] * 140
+    dataset = tf.data.Dataset.from_tensor_slices(images).map(tf.io.decode_png)
+    assert plan(dataset).cache_bytes > 140 * 100 * 100 * 3
+
+
+def test_a_slice_does_not_keep_what_it_was_cut_from():
+    black = tf.io.encode_png(tf.zeros([1024, 1024, 3], tf.uint8))
+    images = tf.data.Dataset.from_tensor_slices([black] * 100)
+    dataset = tfpipe.optimize(
+        images.map(lambda image: tf.reshape(tf.io.decode_png(image), [-1])[:64]).batch(10)
+    )
+    before = psutil.Process().memory_info().rss
+    elements(dataset)
+    assert psutil.Process().memory_info().rss - before < 150e6  # the images take 315 MB

@@ -18,8 +18,9 @@ def test_numbers_and_strings_arrive(files, device):
     assert_same(elements(optimized), elements(dataset))
 
 
-def test_sparse_tensors_stay_on_the_host(caplog):
-    dataset = tf.data.Dataset.from_tensors(tf.sparse.eye(2))
+@pytest.mark.parametrize("make", [lambda: tf.sparse.eye(2), lambda: (1, None)])
+def test_what_is_not_a_plain_tensor_stays_on_the_host(caplog, make):
+    dataset = tf.data.Dataset.from_tensors(make())
     assert_same(elements(tfpipe.optimize(dataset, device="/CPU:1")), elements(dataset))
     assert "stay on the host" in caplog.text
 

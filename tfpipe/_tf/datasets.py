@@ -1,11 +1,13 @@
 """Looks inside dataset objects, and builds stages that the public API cannot copy exactly."""
 
+import os
 from typing import Any, NamedTuple
 
 import tensorflow as tf
 from tensorflow.python import tf2
 from tensorflow.python.data.ops import dataset_ops, structured_function
 from tensorflow.python.data.util import structure
+from tensorflow.python.eager import context
 
 # Class name -> the kind of stage, and the attributes that hold its settings.
 _STAGES = {
@@ -77,10 +79,28 @@ def last_stage(dataset: tf.data.Dataset) -> Node | None:
             settings["deterministic"] = _op_of(dataset).attr["deterministic"].s.decode()
         except tf.errors.OpError:  # something upstream cannot be serialized
             return None
+    if kind == "shuffle":
+        seeds = [tf.get_static_value(settings[name]) for name in ("seed", "seed2")]
+        if settings["reshuffle_each_iteration"] is False and not any(seeds):
+            return None  # it has drawn its one order already, and a copy would draw another
+        settings["generator"] = _seed_generator(dataset)
     upstream = dataset._input_dataset
     if kind == "unbatch":  # unbatch() adds two stages of its own, and will add them again
         upstream = unwrap(upstream._input_dataset)._input_dataset
     return Node(kind, upstream, settings)
+
+
+def _seed_generator(shuffled: tf.data.Dataset) -> Any:
+    """One for all copies of a shuffle, so that a new copy does not replay the first epoch."""
+    if not (tf2.enabled() and tf.executing_eagerly()):
+        return None
+    if not hasattr(shuffled, "_tfpipe_generator"):
+        shuffled._tfpipe_generator = tf.raw_ops.AnonymousSeedGenerator(
+            seed=shuffled._seed,
+            seed2=shuffled._seed2,
+            reshuffle=shuffled._reshuffle_each_iteration is not False,
+        )
+    return shuffled._tfpipe_generator
 
 
 def _op_of(dataset: tf.data.Dataset) -> Any:
@@ -100,9 +120,22 @@ def inputs(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
 
 
 def is_copied_to_device(dataset: tf.data.Dataset) -> bool:
-    dataset = unwrap(dataset)
-    copies = class_name(dataset) == "_CopyToDeviceDataset"
-    return copies or any(map(is_copied_to_device, inputs(dataset)))
+    pending, seen = [dataset], set()
+    while pending:
+        if id(current := unwrap(pending.pop())) not in seen:
+            if class_name(current) == "_CopyToDeviceDataset":
+                return True
+            seen.add(id(current))
+            pending += inputs(current)
+    return False
+
+
+def checkpoints_symbolically(dataset: tf.data.Dataset) -> bool:
+    return bool(dataset._options_attr.experimental_symbolic_checkpoint)
+
+
+def has_other_workers() -> bool:
+    return "TF_CONFIG" in os.environ or context.context()._collective_ops_server_def is not None
 
 
 def functions(dataset: tf.data.Dataset) -> list[Any]:
@@ -135,10 +168,10 @@ class RebuiltDataset(dataset_ops.UnaryDataset):
     """One stage, made straight from its op."""
 
     def __init__(
-        self, op: Any, upstream: tf.data.Dataset, element_spec: Any, body: Any, **arguments: Any
+        self, op: Any, upstream: tf.data.Dataset, element_spec: Any, owned: Any, **arguments: Any
     ) -> None:
         self._element_spec = element_spec
-        self.body = body  # a function is unregistered once it is collected
+        self._owned = owned  # a function or resource is unregistered once it is collected
         specs = flat_specs(element_spec)
         tensor = op(
             input_dataset=variant(upstream),
@@ -154,21 +187,27 @@ class RebuiltDataset(dataset_ops.UnaryDataset):
 
 
 def shuffle(
-    dataset: tf.data.Dataset, buffer_size: Any, seed: Any, seed2: Any, reshuffle: bool | None
+    dataset: tf.data.Dataset,
+    buffer_size: Any,
+    seeds: tuple[Any, Any],
+    reshuffle: bool | None,
+    generator: Any,
 ) -> tf.data.Dataset:
     """`Dataset.shuffle` with both seeds given; the public one derives them afresh."""
-    op, generator = tf.raw_ops.ShuffleDataset, {}
+    op, more = tf.raw_ops.ShuffleDataset, {}
     if tf2.enabled() and (tf.executing_eagerly() or tf.inside_function()):
         op = tf.raw_ops.ShuffleDatasetV3
-        generator = {"seed_generator": tf.raw_ops.DummySeedGenerator()}
+        more = {
+            "seed_generator": generator.handle if generator else tf.raw_ops.DummySeedGenerator()
+        }
     return RebuiltDataset(
         op,
         dataset,
         dataset.element_spec,
-        None,
+        generator,
         buffer_size=buffer_size,
-        seed=seed,
-        seed2=seed2,
+        seed=seeds[0],
+        seed2=seeds[1],
         reshuffle_each_iteration=reshuffle,
-        **generator,
+        **more,
     )

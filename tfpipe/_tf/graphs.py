@@ -1,14 +1,21 @@
 """Reads and copies the ops of traced functions."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import tensorflow as tf
 from tensorflow.core.protobuf import queue_runner_pb2
 from tensorflow.python.framework import op_def_registry
 from tensorflow.python.util import deprecation
 
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
 without_deprecation_warnings = deprecation.silence
+
+
+def not_autographed(function: _Function) -> _Function:
+    """Keeps AutoGraph from rewriting `function` when it is called inside a tf.function."""
+    return cast(_Function, tf.autograph.experimental.do_not_convert(function))
 
 
 def trace(function: Callable[..., Any], specs: Sequence[tf.TensorSpec]) -> Any:

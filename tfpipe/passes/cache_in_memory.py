@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 from rich.filesize import decimal
 
+from tfpipe._tf import datasets, graphs
 from tfpipe.cache import per_file
 from tfpipe.hardware import limits
 from tfpipe.passes import probe
@@ -31,6 +32,7 @@ from tfpipe.pipeline.stages import (
     only_reorders,
 )
 
+_MAKES_VIEW = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack"}
 _BYTES_PER_TENSOR = 256  # TensorFlow's bookkeeping and alignment
 _MARGIN_FOR_SAMPLED_SIZES = 1.5
 _LONGEST_WAIT_S = 30  # for the first batch, when decoding moves ahead of a shuffle
@@ -52,8 +54,13 @@ class _Site:
 
     @property
     def is_per_file(self) -> bool:
-        """Whether the files come in an order that one cache of the whole would freeze."""
-        return any(map(_varies_order, self.upstream.stages))
+        """One cache of the whole would freeze the order of the files.
+
+        In eager mode it would also be shared by the shards that tf.distribute makes of them.
+        """
+        ends_in_reader = self.reader_index == len(self.upstream.stages) - 1
+        can_be_sharded = ends_in_reader and tf.executing_eagerly()
+        return can_be_sharded or any(map(_varies_order, self.upstream.stages))
 
 
 def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
@@ -62,12 +69,19 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
         return None
     if reason := _why_never_reused(site):
         return Refused(reason)
+    if datasets.checkpoints_symbolically(pipeline.build()):
+        return Refused("a symbolic checkpoint cannot hold a cache")
+    if site.reader_index is not None and not site.is_per_file and datasets.has_other_workers():
+        return Refused("it would stand in the way of sharding by file")
     if not probe.can_run(site.upstream):
         return Refused("what feeds the map is not known to be the same in every epoch")
 
     whole = surgery.join([stage.body for stage in site.maps])
     head, arithmetic = surgery.split_off_arithmetic(whole)
     keeps_length = all(stage.preserve_cardinality for stage in site.maps)
+    copy = Body.trace(_copied, head.output_specs)
+    if any(node.op in _MAKES_VIEW for op in head.ops for node in graphs.nodes_run_by(op)):
+        head = surgery.join([head, copy])  # a slice would keep all that it was cut from
     decode = Map(head, keeps_length, tf.data.AUTOTUNE, "true")
     widen = Map(Body.trace(arithmetic.apply, head.output_specs, whole.output_spec), keeps_length)
 
@@ -89,15 +103,24 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
         cached = site.upstream.before(-1).then(per_file.cached_reader(reader, decode, paths))
     else:
         cached = site.upstream.then(decode, Method("cache"))
-    if any(stage.effect is Effect.STATE for stage in site.downstream):
+    if _may_reach_python(site):
         # A py_func gets an array over the cached memory, and may change it in place.
-        cached = cached.then(Map(Body.trace(_copied, head.output_specs), keeps_length))
+        cached = cached.then(Map(copy, keeps_length))
     rewritten = cached.then(*site.crossed, widen, *site.downstream)
     return Applied(rewritten, f"cache {count:,} examples", cache_bytes=size)
 
 
 def _copied(flat: list[tf.Tensor]) -> list[tf.Tensor]:
     return [t if t.dtype in (tf.string, tf.variant) else tf.raw_ops.DeepCopy(x=t) for t in flat]
+
+
+def _may_reach_python(site: _Site) -> bool:
+    for stage in site.downstream:
+        if stage.effect is Effect.STATE:
+            break
+        if is_method(stage, "batch", "padded_batch"):  # which copies
+            return False
+    return True
 
 
 def _varies_order(stage: Stage) -> bool:
@@ -163,9 +186,10 @@ def _count(site: _Site) -> tuple[int | None, list[bytes]]:
     reader = site.upstream.stages[index]
     assert isinstance(reader, Interleave)
     listed = probe.files(site.upstream.before(index))
-    if listed is None:
+    typical = probe.sample(site.upstream.before(index + 1))
+    if listed is None or typical is None:
         return None, []
-    return probe.records(reader, listed), list(dict.fromkeys(listed.paths))
+    return probe.records(reader, listed, typical), list(dict.fromkeys(listed.paths))
 
 
 def _copies(site: _Site, file_count: int) -> float:

@@ -5,7 +5,7 @@ Every answer is None when it cannot be had safely, or soon.
 
 import itertools
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any
@@ -13,13 +13,25 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from tfpipe._tf import datasets
+from tfpipe._tf import datasets, graphs
 from tfpipe.pipeline import outer_graph
 from tfpipe.pipeline.effects import Effect
-from tfpipe.pipeline.stages import Interleave, Pipeline, is_method, only_reorders
+from tfpipe.pipeline.stages import (
+    Filter,
+    Interleave,
+    Map,
+    Method,
+    Pipeline,
+    Stage,
+    constant,
+    is_method,
+    only_reorders,
+)
 
 _SAMPLED_ELEMENTS = 16
 _SAMPLED_FILES = 64
+_MOST_PASSED_OVER = 1000  # elements, on the way to one that is sampled
+_CHUNK_BYTES, _CHUNK_S = 4_000_000, 0.05
 _SOFT_LIMIT_S = 0.3  # no further file or element is begun after this
 _HARD_LIMIT_S = 2.0  # a count that is not done by now is given up
 MOST_FILES = 4096
@@ -41,20 +53,18 @@ def can_run(pipeline: Pipeline) -> bool:
     copy = _one_pass(pipeline)
     if copy.effect is not Effect.PURE or tf.inside_function():
         return False
+    readers = (stage for stage in copy.stages if isinstance(stage, Interleave))
+    if any(op.type == "FilterDataset" for reader in readers for op in reader.body.ops):
+        return False  # it could search a whole file for one element
     return tf.executing_eagerly() or not outer_graph.frozen(copy.build())
 
 
 def sample(pipeline: Pipeline) -> Sample | None:
-    """The size and cost of the first few elements."""
+    """The size and cost of a few elements."""
     readers = [i for i, stage in enumerate(pipeline.stages) if isinstance(stage, Interleave)]
     if not can_run(pipeline) or any(files(pipeline.before(i)) is None for i in readers[:1]):
         return None
-    # A filter that passes nothing would read all the data in search of one element.
-    copy = _one_pass(pipeline)
-    bound = readers[0] + 1 if readers else 0
-    bound -= sum(map(only_reorders, pipeline.stages[:bound]))
-    dataset = copy.before(bound).build().take(_SAMPLED_ELEMENTS)
-    dataset = Pipeline(dataset, Effect.PURE, copy.stages[bound:]).build()
+    dataset = _thinned(_one_pass(pipeline)).build()
     sizes, times = [], []
     with closing(_elements(dataset.take(_SAMPLED_ELEMENTS))) as elements:
         for element in elements:
@@ -67,6 +77,24 @@ def sample(pipeline: Pipeline) -> Sample | None:
     if not sizes:
         return None
     return Sample(sum(sizes) / len(sizes), (times[-1] - times[0]) / max(1, len(times) - 1))
+
+
+def _thinned(pipeline: Pipeline) -> Pipeline:
+    """A copy that soon yields or ends. From a list, it picks elements that lie far apart."""
+    stages: list[Stage] = []
+    for stage in pipeline.stages:
+        if isinstance(stage, Filter):
+            stages.append(Method("take", {"count": _MOST_PASSED_OVER // 4}))
+        elif isinstance(stage, Method) and stage.name == "skip":
+            count = min(constant(stage.arguments["count"]) or 0, _MOST_PASSED_OVER)
+            stage = Method("skip", {"count": count})
+        stages.append(stage)
+    first_map = next((i for i, s in enumerate(stages) if isinstance(s, Map | Interleave)), None)
+    if first_map is not None and isinstance(stages[first_map], Map):
+        known = length(replace(pipeline, stages=tuple(stages[:first_map]))) or 0
+        step = min(max(1, known // _SAMPLED_ELEMENTS), _MOST_PASSED_OVER)
+        stages.insert(first_map, Method("shard", {"num_shards": step, "index": 0}))
+    return replace(pipeline, stages=tuple(stages))
 
 
 def length(pipeline: Pipeline) -> int | None:
@@ -107,7 +135,7 @@ def files(pipeline: Pipeline) -> Files | None:
     return Files(paths, sizes) if any(sizes.values()) else None
 
 
-def records(reader: Interleave, listed: Files) -> int | None:
+def records(reader: Interleave, listed: Files, typical: Sample) -> int | None:
     """How many records `reader` finds in all the files: some are counted, the rest go by size."""
     specs = datasets.flat_specs(reader.element_spec)
     if not all(spec.shape.is_fully_defined() for spec in specs):
@@ -115,14 +143,16 @@ def records(reader: Interleave, listed: Files) -> int | None:
     paths = [path for path, size in listed.sizes.items() if size]
     names = tf.data.Dataset.from_tensor_slices(paths)
 
+    fits = min(_CHUNK_BYTES / (typical.mean_bytes + 1), _CHUNK_S / (typical.seconds_each + 1e-5))
+
     def chunk_lengths(path: tf.Tensor) -> tf.data.Dataset:
         one_file = replace(reader, num_parallel_calls=None).apply(type(names).from_tensors(path))
-        chunks = one_file.batch(256).map(_undecorated(_leading_size))
+        chunks = one_file.batch(max(1, int(fits))).map(graphs.not_autographed(_leading_size))
         return chunks.concatenate(tf.data.Dataset.from_tensors(0))  # 0 marks the end of a file
 
     count = counted_bytes = pending = 0
     finished = iter(paths)
-    with closing(_elements(names.flat_map(_undecorated(chunk_lengths)))) as chunks:
+    with closing(_elements(names.flat_map(graphs.not_autographed(chunk_lengths)))) as chunks:
         first = next(chunks)
         start = time.monotonic()
         for chunk in itertools.chain([first], chunks):
@@ -139,11 +169,8 @@ def records(reader: Interleave, listed: Files) -> int | None:
     return round(count * all_bytes / counted_bytes)
 
 
-_undecorated = tf.autograph.experimental.do_not_convert
-
-
 def _leading_size(*chunk: Any) -> tf.Tensor:
-    return tf.shape(tf.nest.flatten(chunk)[0])[0]
+    return tf.shape(next(part for part in tf.nest.flatten(chunk) if part is not None))[0]
 
 
 def _one_pass(pipeline: Pipeline) -> Pipeline:
@@ -185,7 +212,7 @@ def _elements(dataset: tf.data.Dataset) -> Any:
 
 def _plain(element: Any) -> Any:
     """The element's tensors, with sparse and ragged ones taken apart."""
-    flat: Sequence[Any] = tf.nest.flatten(element, expand_composites=True)
+    flat = [part for part in tf.nest.flatten(element, expand_composites=True) if part is not None]
     return flat[0] if len(flat) == 1 else flat
 
 

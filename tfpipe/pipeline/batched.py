@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
+from tfpipe._tf import graphs
 from tfpipe.pipeline.body import Body
 from tfpipe.pipeline.surgery import Arithmetic
 
@@ -17,7 +18,7 @@ def loop(body: Body, batch: Sequence[tf.Tensor], threads: int) -> list[tf.Tensor
         position = {tensor.op: index for index, tensor in enumerate(body.inputs)}
         return [batch[position[_source(output)]] for output in body.outputs]
     results = tf.map_fn(
-        tf.autograph.experimental.do_not_convert(lambda example: tuple(body.inline(example))),
+        graphs.not_autographed(lambda example: tuple(body.inline(example))),
         tuple(batch),
         fn_output_signature=tuple(body.output_specs),
         parallel_iterations=threads,

@@ -35,7 +35,8 @@ def is_on_gpu(dataset: tf.data.Dataset) -> bool:
 
 def can_prefetch(dataset: tf.data.Dataset) -> bool:
     """Sparse and ragged tensors travel serialized, in a form that must be read on the host."""
-    dense = all(spec.dtype != tf.variant for spec in datasets.flat_specs(dataset.element_spec))
+    specs = tf.nest.flatten(dataset.element_spec)
+    dense = all(isinstance(spec, tf.TensorSpec) and spec.dtype != tf.variant for spec in specs)
     return dense and not datasets.is_copied_to_device(dataset)
 
 

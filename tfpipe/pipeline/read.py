@@ -19,19 +19,23 @@ _EFFECT_OF_CLASS = {
             *("CacheDataset", "_ConcatenateDataset", "_IgnoreErrorsDataset", "_WindowDataset"),
             *("_ParallelBatchDataset", "ParallelInterleaveDataset", "_AssertCardinalityDataset"),
             *("_RestructuredDataset", "_ScanDataset", "_TakeWhileDataset", "CsvDatasetV2"),
+            "_ShuffleDataset",
         ],
         Effect.RANDOM,
     ),
 }
 
 
-def read(dataset: tf.data.Dataset) -> Pipeline:
+_DEEPEST_TREE = 50
+
+
+def read(dataset: tf.data.Dataset, depth: int = 0) -> Pipeline:
     found: list[Stage] = []
     while node := datasets.last_stage(dataset):
         found.append(_stage(node, dataset))
         dataset = node.input
     source = datasets.unwrap(dataset)
-    return Pipeline(source, _source_effect(source), tuple(reversed(found)))
+    return Pipeline(source, _source_effect(source, depth), tuple(reversed(found)))
 
 
 def _stage(node: datasets.Node, dataset: tf.data.Dataset) -> Stage:
@@ -54,11 +58,11 @@ def _stage(node: datasets.Node, dataset: tf.data.Dataset) -> Stage:
     return stages.Method(node.kind, settings)
 
 
-def _source_effect(source: tf.data.Dataset) -> Effect:
+def _source_effect(source: tf.data.Dataset, depth: int) -> Effect:
     found = [_EFFECT_OF_CLASS.get(datasets.class_name(source), Effect.STATE)]
-    if found == [Effect.STATE]:
+    if found == [Effect.STATE] or depth > _DEEPEST_TREE:
         return Effect.STATE
-    for upstream in map(read, datasets.inputs(source)):
+    for upstream in (read(branch, depth + 1) for branch in datasets.inputs(source)):
         repeats = any(isinstance(stage, stages.Repeat) for stage in upstream.stages)
         found += [upstream.effect, Effect.RANDOM if repeats else Effect.PURE]
     found += [effects.of_ops(f.graph.get_operations()) for f in datasets.functions(source)]

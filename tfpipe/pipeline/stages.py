@@ -122,14 +122,16 @@ class Shuffle(Stage):
     seed: Any
     seed2: Any
     reshuffle_each_iteration: bool | None
+    generator: Any
 
     @property
     def effect(self) -> Effect:
         return effects.of_seeds(constant(self.seed), constant(self.seed2))
 
     def apply(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
+        seeds = (self.seed, self.seed2)
         return datasets.shuffle(
-            dataset, self.buffer_size, self.seed, self.seed2, self.reshuffle_each_iteration
+            dataset, self.buffer_size, seeds, self.reshuffle_each_iteration, self.generator
         )
 
 
