@@ -50,7 +50,7 @@ def _table(runs: dict[str, list[Run]]) -> Table:
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="benchmarks/run", description=__doc__)
-    parser.add_argument("--runs", type=int, default=5, help="of each variant; at least 3")
+    parser.add_argument("--runs", type=int, default=3, help="of each variant; at least 3")
     parser.add_argument("--seconds", type=float, default=5, help="to time after the first epoch")
     arguments = parser.parse_args()
     if arguments.runs < 3:
