@@ -7,6 +7,7 @@ os.environ.pop("TFPIPE_DISABLE", None)
 import pytest
 import tensorflow as tf
 
+from tests.commands import build_fake_driver
 from tests.datasets import write_shards
 
 # A second logical CPU stands in for a GPU. It must exist before the runtime starts.
@@ -32,3 +33,8 @@ def no_pass_fails(request, caplog):
 def mode(request):
     with tf.Graph().as_default() if request.param == "graph" else contextlib.nullcontext():
         yield request.param
+
+
+@pytest.fixture(scope="session")
+def driver(tmp_path_factory):
+    return build_fake_driver(tmp_path_factory.mktemp("driver"))

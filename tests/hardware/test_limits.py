@@ -1,5 +1,7 @@
 """The cgroup files are written by the tests, in the kernel's format."""
 
+import os
+
 import pytest
 
 from tfpipe.hardware import limits
@@ -19,9 +21,26 @@ VERSION_1 = {
 }
 
 
+def _write(root, tree):
+    for name, text in tree.items():
+        (root / name).parent.mkdir(parents=True, exist_ok=True)
+        (root / name).write_text(text)
+
+
 @pytest.mark.parametrize("tree", [VERSION_1, VERSION_2])
 def test_a_container_limit_counts_and_its_page_cache_does_not(tmp_path, tree):
-    for name, text in tree.items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(text)
+    _write(tmp_path, tree)
     assert limits.free_memory(tmp_path) == 500
+
+
+@pytest.mark.parametrize(
+    ("membership", "quota"),
+    [
+        ("0::/job", {"job/cpu.max": "50000 100000\n", "cpu.max": "max 100000\n"}),
+        ("5:cpu,cpuacct:/", {"cpu/cpu.cfs_quota_us": "500\n", "cpu/cpu.cfs_period_us": "1000\n"}),
+    ],
+)
+def test_a_container_quota_limits_the_cores(tmp_path, membership, quota):
+    tree = {f"sys/fs/cgroup/{name}": text for name, text in quota.items()}
+    _write(tmp_path, {f"proc/{os.getpid()}/cgroup": membership, **tree})
+    assert limits.core_allowance(os.getpid(), tmp_path) == 0.5

@@ -1,13 +1,11 @@
 """How much memory a new cache may take."""
 
 import operator
-import re
 import weakref
 
-from tfpipe.hardware import limits
+from tfpipe.hardware import limits, sizes
 
 _SHARE_OF_FREE_MEMORY = 0.25
-_SIZE = re.compile(r"\s*(\d+\.?\d*|\.\d+)\s*(?:([kmgt])(i?))?b?\s*", re.IGNORECASE)
 
 # Caches fill after they are planned, so free memory does not show them yet.
 _promised: dict[object, int] = {}
@@ -19,10 +17,8 @@ def allowance(memory_budget: int | float | str | None) -> int:
         pool = int(limits.free_memory() * _SHARE_OF_FREE_MEMORY)
         return max(0, pool - sum(_promised.copy().values()))
     if isinstance(memory_budget, str):
-        if size := _SIZE.fullmatch(memory_budget):
-            number, prefix, binary = size.groups()
-            power = "kmgt".index(prefix.lower()) + 1 if prefix else 0
-            return int(float(number) * (1024 if binary else 1000) ** power)
+        if (size := sizes.parse(memory_budget)) is not None:
+            return size
     elif isinstance(memory_budget, float):
         # A fraction is more likely meant as a share of memory than as no memory.
         if memory_budget == 0 or 1 <= memory_budget < float("inf"):

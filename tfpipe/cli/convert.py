@@ -8,10 +8,10 @@ from collections import Counter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tfpipe.cli.output import BAD_INPUT, DONE, FAILED, count, say
+
 if TYPE_CHECKING:
     from tfpipe.convert.project import FileResult
-
-_DONE, _QUEUES_REMAIN, _BAD_INPUT = 0, 1, 2
 
 
 def add_parser(commands: Any) -> None:
@@ -50,11 +50,11 @@ def _run(arguments: argparse.Namespace) -> int:
     output = arguments.output
     results = convert_paths(arguments.paths, compat_only=arguments.compat_only, skip=output)
     if not results:
-        _say(f"{arguments.paths[0]}: error: no Python files found")
-        return _BAD_INPUT
+        say(f"{arguments.paths[0]}: error: no Python files found")
+        return BAD_INPUT
     if output and (clash := _clash(results, output)):
-        _say(clash)
-        return _BAD_INPUT
+        say(clash)
+        return BAD_INPUT
 
     counts: Counter[Kind] = Counter()
     changed = 0
@@ -72,28 +72,26 @@ def _run(arguments: argparse.Namespace) -> int:
             counts[finding.kind] += 1
             place = f"{result.path}:{finding.line}" if finding.line else result.path
             if not arguments.check or finding.kind in (Kind.LEFT, Kind.ERROR):
-                _say(f"{place}: {finding.kind.value}: {finding.message}")
+                say(f"{place}: {finding.kind.value}: {finding.message}")
             elif finding.kind is Kind.REWRITTEN:
-                _say(f"{place}: queue pipeline, which tfpipe can rewrite")
+                say(f"{place}: queue pipeline, which tfpipe can rewrite")
 
     remaining = counts[Kind.LEFT] + (counts[Kind.REWRITTEN] if arguments.check else 0)
     if arguments.check:
-        _say(f"{_count(remaining, 'queue pipeline')} in {_count(len(results), 'file')}.")
+        say(f"{count(remaining, 'queue pipeline')} in {count(len(results), 'file')}.")
     else:
-        _say(_summary(arguments, changed, counts[Kind.REWRITTEN], counts[Kind.LEFT]))
-    return _BAD_INPUT if counts[Kind.ERROR] else _QUEUES_REMAIN if remaining else _DONE
+        say(_summary(arguments, changed, counts[Kind.REWRITTEN], counts[Kind.LEFT]))
+    return BAD_INPUT if counts[Kind.ERROR] else FAILED if remaining else DONE
 
 
 def _summary(arguments: argparse.Namespace, changed: int, rewritten: int, left: int) -> str:
     parts = (
-        []
-        if arguments.compat_only
-        else [f"{_count(rewritten, 'pipeline')} rewritten, {left} left."]
+        [] if arguments.compat_only else [f"{count(rewritten, 'pipeline')} rewritten, {left} left."]
     )
     if arguments.output:
-        parts.append(f"{_count(changed, 'file')} changed in the copy under {arguments.output}.")
+        parts.append(f"{count(changed, 'file')} changed in the copy under {arguments.output}.")
     elif arguments.in_place:
-        parts.append(f"{_count(changed, 'file')} changed.")
+        parts.append(f"{count(changed, 'file')} changed.")
     elif changed:
         parts.append("Nothing was written; use --in-place or --output DIR.")
     else:
@@ -124,7 +122,7 @@ def _write(result: "FileResult", target: Path) -> bool:
     try:
         write_atomically(target, result.after, mode_of=result.path)
     except OSError as error:
-        _say(f"{target}: error: cannot write: {error.strerror}")
+        say(f"{target}: error: cannot write: {error.strerror}")
         return False
     return True
 
@@ -146,11 +144,3 @@ def _print_diff(result: "FileResult") -> None:
     else:
         sys.stdout.buffer.write(diff)
         sys.stdout.buffer.flush()
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"
-
-
-def _say(line: str) -> None:
-    print(line, file=sys.stderr)

@@ -1,15 +1,18 @@
 """The `tfpipe` command."""
 
 import argparse
+import io
+import os
+import sys
 from collections.abc import Sequence
 from importlib.metadata import version
 
 from absl import flags
 from absl.flags import argparse_flags
 
-from tfpipe.cli import convert
+from tfpipe.cli import bench, convert, watch
 
-_COMMANDS = [convert]
+_COMMANDS = [convert, bench, watch]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -26,7 +29,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     for command in _COMMANDS:
         command.add_parser(commands)
     arguments = parser.parse_args(argv)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be any bytes
     try:
         return int(arguments.run(arguments))
     except KeyboardInterrupt:
         return 130
+    except BrokenPipeError:  # as after `| head`; the flush at exit would fail too
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141

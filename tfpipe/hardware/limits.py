@@ -1,45 +1,57 @@
-"""The cores and memory that this process may use."""
+"""The cores and memory that a process may use."""
 
+import math
 import os
 from collections.abc import Iterator
 from pathlib import Path, PurePosixPath
 
 import psutil
 
-# For each cgroup version: the controller, where it is mounted, and the limit and usage files.
-_MEMORY_CGROUPS = {
-    "": ("sys/fs/cgroup", "memory.max", "memory.current"),
-    "memory": ("sys/fs/cgroup/memory", "memory.limit_in_bytes", "memory.usage_in_bytes"),
-}
+# The files that hold the memory limit and its use, in version 2 and version 1 of cgroups.
+_MEMORY_FILES = {"memory.max": "memory.current", "memory.limit_in_bytes": "memory.usage_in_bytes"}
 
 
 def cores() -> int:
-    if hasattr(os, "sched_getaffinity"):
-        return len(os.sched_getaffinity(0))
-    return os.cpu_count() or 1
+    return math.ceil(core_allowance(os.getpid()))
+
+
+def core_allowance(pid: int, root: Path = Path("/")) -> float:
+    """How many cores a process may keep busy, within any container's quota."""
+    has_affinity = hasattr(os, "sched_getaffinity")
+    allowed: list[float] = [len(os.sched_getaffinity(pid)) if has_affinity else os.cpu_count() or 1]
+    for folder in _cgroups(root, pid, "cpu"):
+        for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
+            if (folder / names[0]).exists():
+                quota, period = " ".join((folder / name).read_text() for name in names).split()
+                if quota not in ("max", "-1"):
+                    allowed.append(int(quota) / int(period))
+    return min(allowed)
 
 
 def free_memory(root: Path = Path("/")) -> int:
     """Bytes that can still be allocated, within any container's limit."""
-    return max(0, min([psutil.virtual_memory().available, *_room_in_cgroups(root)]))
-
-
-def _room_in_cgroups(root: Path) -> Iterator[int]:
-    membership = root / "proc/self/cgroup"
-    if not membership.exists():
-        return
-    for line in membership.read_text().splitlines():
-        _, controller, path = line.split(":", 2)
-        if controller not in _MEMORY_CGROUPS:
-            continue
-        mount, limit_file, usage_file = _MEMORY_CGROUPS[controller]
-        group = PurePosixPath(path.lstrip("/"))
-        for folder in (root / mount / level for level in (group, *group.parents)):
+    room = [psutil.virtual_memory().available]
+    for folder in _cgroups(root, "self", "memory"):
+        for limit_file, usage_file in _MEMORY_FILES.items():
             if (folder / limit_file).exists():
                 limit = (folder / limit_file).read_text().strip()
                 if limit != "max":
                     used = int((folder / usage_file).read_text()) - _page_cache(folder)
-                    yield int(limit) - used
+                    room.append(int(limit) - used)
+    return max(0, min(room))
+
+
+def _cgroups(root: Path, pid: int | str, controller: str) -> Iterator[Path]:
+    """The folders of a process's control group and of those above it."""
+    membership = root / f"proc/{pid}/cgroup"
+    if not membership.exists():
+        return
+    for line in membership.read_text().splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):  # version 2 names none
+            mount = root / "sys/fs/cgroup" / (controller if controllers else "")
+            group = PurePosixPath(path.lstrip("/"))
+            yield from (mount / level for level in (group, *group.parents))
 
 
 def _page_cache(group: Path) -> int:

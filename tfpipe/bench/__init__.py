@@ -1,0 +1,1 @@
+"""The ceilings of the machine: the link to the GPU, the disk, decoding and arithmetic."""

@@ -1,0 +1,81 @@
+"""Progress, plain text and JSON, the same way in every command."""
+
+import argparse
+import dataclasses
+import json
+import sys
+import textwrap
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+DONE, FAILED, BAD_INPUT = 0, 1, 2
+
+_STANDARD_OUTPUT = Path("-")
+
+
+def say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def paragraphs(texts: Iterable[str]) -> list[str]:
+    wrapper = textwrap.TextWrapper(96, "  - ", "    ", break_on_hyphens=False)
+    return [wrapper.fill(text) for text in texts]
+
+
+@contextmanager
+def progress() -> Iterator[Callable[[str], None]]:
+    """One line that replaces itself on a terminal. No thread draws it while a clock runs."""
+    from rich.console import Console
+    from rich.live import Live
+    from rich.text import Text
+
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield lambda text: say(f"{text}...")
+        return
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield lambda text: live.update(Text(f"{text}..."), refresh=True)
+
+
+def add_json_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--json",
+        metavar="FILE",
+        nargs="?",
+        const=_STANDARD_OUTPUT,
+        type=_writable,
+        help="also write the result to FILE as JSON; without FILE, print it instead of the text",
+    )
+
+
+def _writable(text: str) -> Path:
+    path = Path(text)
+    if path.is_dir() or not path.parent.is_dir():
+        cause = "it is a folder" if path.is_dir() else "its folder does not exist"
+        raise argparse.ArgumentTypeError(f"cannot write {text}: {cause}")
+    return path
+
+
+def prints_json(target: Path | None) -> bool:
+    return target == _STANDARD_OUTPUT
+
+
+def write_json(target: Path, format_name: str, version: int, content: dict[str, Any]) -> int:
+    """Returns the exit status."""
+    document = {"format": format_name, "format_version": version, **content}
+    text = json.dumps(document, indent=2, default=dataclasses.asdict) + "\n"
+    if prints_json(target):
+        sys.stdout.write(text)
+        return DONE
+    try:
+        target.write_text(text, encoding="utf-8")
+    except OSError as error:
+        say(f"{target}: error: cannot write: {error.strerror}")
+        return BAD_INPUT
+    return DONE

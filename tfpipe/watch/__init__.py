@@ -1,0 +1,1 @@
+"""Observes a running job from outside, and says what its meters suggest."""

@@ -1,0 +1,61 @@
+"""Reads a job's meters, and the GPUs', at a steady pace."""
+
+import time
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import psutil
+
+from tfpipe.hardware import nvml
+from tfpipe.watch.job import Job, Usage
+
+_INTERVAL_S = 0.25
+_MOST_OF_A_CORE = 0.05  # a job with thousands of threads is read less often
+_EMPTY_GPU_BYTES = 100_000_000  # less than any CUDA context takes
+
+
+@dataclass(frozen=True)
+class GpuSample:
+    utilization: int | None
+    used_bytes: int | None
+    total_bytes: int | None
+    has_job: bool | None  # None where the driver's list of processes cannot be matched with ours
+    has_others: bool
+
+
+@dataclass(frozen=True)
+class Sample:
+    usage: Usage
+    machine_share: float  # of all the machine's cores, by any process
+    gpus: dict[int, GpuSample]
+
+
+def samples(job: Job, cards: Mapping[int, nvml.Card], duration_s: float) -> Iterator[Sample]:
+    """Until the job ends or the time is up."""
+    psutil.cpu_percent()
+    deadline, pause = time.monotonic() + duration_s, _INTERVAL_S
+    while time.monotonic() < deadline:
+        time.sleep(pause)
+        start = time.process_time()
+        if (usage := job.read()) is None:
+            return
+        gpus = {index: _attributed(card.read(), usage.pids) for index, card in cards.items()}
+        pause = max(_INTERVAL_S, (time.process_time() - start) / _MOST_OF_A_CORE)
+        yield Sample(usage, psutil.cpu_percent() / 100, gpus)
+
+
+def _attributed(reading: nvml.Reading, job_pids: frozenset[int]) -> GpuSample:
+    """In a container or under WSL, NVML lists the host's process ids, or none at all."""
+    pids = reading.pids
+    has_job: bool | None
+    if pids and pids & job_pids:
+        has_job = True
+    elif pids:
+        has_job = False if all(map(psutil.pid_exists, pids)) else None
+    else:
+        is_empty = reading.used_bytes is not None and reading.used_bytes < _EMPTY_GPU_BYTES
+        has_job = False if is_empty else None
+    has_others = has_job is not None and bool((pids or frozenset()) - job_pids)
+    return GpuSample(
+        reading.utilization, reading.used_bytes, reading.total_bytes, has_job, has_others
+    )

@@ -1,0 +1,98 @@
+"""Boils samples down to a few figures."""
+
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+
+from tfpipe.watch.sampling import GpuSample, Sample
+
+_IDLE_PERCENT, _WORKING_PERCENT = 5, 25
+
+
+@dataclass(frozen=True)
+class GpuSummary:
+    index: int
+    name: str
+    has_job: bool | None
+    has_others: bool
+    utilization: float | None  # the mean, in percent
+    peak_used_bytes: int | None
+    total_bytes: int | None
+    idle_share: float | None
+    drops: int  # from working to idle, and back again
+    seconds_between_drops: float | None
+
+
+@dataclass(frozen=True)
+class Summary:
+    seconds: float
+    processes: int
+    cores: float
+    allowed_cores: float
+    busiest_thread: float | None
+    machine_share: float
+    read_mb_per_s: float | None
+    disk_wait_share: float | None
+    peak_memory_bytes: int  # summed over processes, so what they share counts several times
+    gpus: list[GpuSummary]
+
+
+def summarize(samples: Sequence[Sample], allowed_cores: float, names: Mapping[int, str]) -> Summary:
+    usages = [sample.usage for sample in samples]
+    weights = [usage.seconds for usage in usages]
+    read = _mean((usage.read_bytes_per_s for usage in usages), weights)
+    return Summary(
+        seconds=sum(weights),
+        processes=max(len(usage.pids) for usage in usages),
+        cores=_mean((usage.cores for usage in usages), weights) or 0,
+        allowed_cores=allowed_cores,
+        busiest_thread=_mean((usage.busiest_thread for usage in usages), weights),
+        machine_share=_mean((sample.machine_share for sample in samples), weights) or 0,
+        read_mb_per_s=None if read is None else read / 1e6,
+        disk_wait_share=_mean((usage.waits_on_disk for usage in usages), weights),
+        peak_memory_bytes=max(usage.memory_bytes for usage in usages),
+        gpus=[_gpu(i, name, [s.gpus[i] for s in samples], weights) for i, name in names.items()],
+    )
+
+
+def _mean(values: Iterable[float | None], weights: Sequence[float]) -> float | None:
+    """Over the readings that are not missing."""
+    known = [(v, weight) for v, weight in zip(values, weights, strict=True) if v is not None]
+    return statistics.fmean([v for v, _ in known], [w for _, w in known]) if known else None
+
+
+def _gpu(index: int, name: str, samples: list[GpuSample], weights: list[float]) -> GpuSummary:
+    held = {sample.has_job for sample in samples}
+    percents = [sample.utilization for sample in samples]
+    drops = _drops(percents, weights)
+    gaps = [later - earlier for earlier, later in pairwise(drops)]
+    return GpuSummary(
+        index,
+        name,
+        has_job=True if True in held else None if None in held else False,
+        has_others=any(sample.has_others for sample in samples),
+        utilization=_mean(percents, weights),
+        peak_used_bytes=max(
+            (s.used_bytes for s in samples if s.used_bytes is not None), default=None
+        ),
+        total_bytes=next((s.total_bytes for s in samples if s.total_bytes), None),
+        idle_share=_mean((None if p is None else p <= _IDLE_PERCENT for p in percents), weights),
+        drops=len(drops),
+        seconds_between_drops=statistics.median(gaps) if gaps else None,
+    )
+
+
+def _drops(percents: list[int | None], weights: list[float]) -> list[float]:
+    """When each idle spell began. The job's start and end are not such spells."""
+    found: list[float] = []
+    has_worked, idle_since = False, None
+    for percent, now in zip(percents, accumulate(weights), strict=True):
+        if percent is None:
+            continue
+        if percent >= _WORKING_PERCENT:
+            found += [] if idle_since is None else [idle_since]
+            has_worked, idle_since = True, None
+        elif percent <= _IDLE_PERCENT and has_worked and idle_since is None:
+            idle_since = now
+    return found
