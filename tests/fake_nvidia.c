@@ -42,6 +42,7 @@ static Block *block_of(const void *start, size_t size) {
 }
 
 static void drain(void) {
+  double began_s = clock_s;
   for (Work *w = queue; w < queue + queued; w++) {
     int repeats = w > queue && w[-1].to == w->to && w[-1].from == w->from && w[-1].size == w->size;
     if (w->size && !repeats) memcpy(w->to, w->from, w->size);
@@ -50,6 +51,7 @@ static void drain(void) {
     if (w->event) w->event->at = clock_s, w->event->done = 1;
   }
   queued = 0;
+  if (setting("FAKE_REAL_TIME", 0)) usleep((clock_s - began_s) * 1e6);
 }
 
 static CUresult enqueue(Work work) {
@@ -64,9 +66,9 @@ static CUresult copy(void *to, const void *from, size_t size, int to_device) {
   REQUIRE(device && !device->is_pinned && (!host || host->is_pinned));
   if (++copies == setting("FAKE_FAIL_AT_COPY", 0)) return CUDA_ERROR_ECC_UNCORRECTABLE;
   if (copies == setting("FAKE_INTERRUPT_AT_COPY", 0)) kill(getpid(), SIGINT);
-  double rate = !host ? setting("FAKE_PAGEABLE", 2) : to_device ? setting("FAKE_PINNED", 12.04) : 12.68;
+  double rate = !host ? setting("FAKE_PAGEABLE", 2) : setting("FAKE_PINNED", to_device ? 12.04 : 12.68);
   double seconds = size / rate / 1e9;
-  if (!host) usleep(seconds * 1e6);
+  if (!host) usleep(seconds * 1e6), seconds = 0;
   if (!to_device && setting("FAKE_LOSE_COPIES", 0)) size = 0;
   return enqueue((Work){to, from, size, seconds, NULL});
 }
@@ -176,7 +178,7 @@ CUresult cuGetProcAddress(const char *name, void **function, int version, cuuint
   OFFER(cuMemGetInfo) OFFER(cuMemAlloc) OFFER(cuMemFree) OFFER(cuMemHostAlloc) OFFER(cuMemFreeHost)
   OFFER(cuMemcpyHtoDAsync) OFFER(cuMemcpyDtoHAsync) OFFER(cuStreamCreate) OFFER(cuStreamSynchronize)
   OFFER(cuStreamDestroy) OFFER(cuEventCreate) OFFER(cuEventRecord) OFFER(cuEventSynchronize)
-  OFFER(cuEventElapsedTime) OFFER(cuEventDestroy)
+  OFFER(cuEventElapsedTime) OFFER(cuEventDestroy) OFFER(cuGetProcAddress)
   if (!strcmp(name, "cuDeviceGetUuid")) *function = cuDeviceGetUuid_v2;
   return CUDA_SUCCESS;
 }

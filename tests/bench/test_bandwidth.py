@@ -137,8 +137,8 @@ def test_a_fault_gives_no_figure_and_frees_everything(bench, scene, status, mess
 
 
 def test_a_driver_older_than_the_bindings(bench):
-    (result,) = document(bench("--json", cuda_version=12020))["bandwidth"]
-    assert result["transfer"]["pinned"]["to_device"]["samples"] >= 3
+    (result,) = document(bench("--json", cuda_version=12020, real_time=1))["bandwidth"]
+    assert 0 < result["transfer"]["pinned"]["to_device"]["high"] <= 12.04
 
 
 def _imported(run):

@@ -35,7 +35,7 @@ def bandwidth(result: "Bandwidth") -> list[str]:
     ]
     for kind, rates in (("pinned", transfer.pinned), ("pageable", transfer.pageable)):
         there, back = (_spread(rate, "GB/s", 2) for rate in (rates.to_device, rates.to_host))
-        lines.append(f"  {kind:<10}{there:<34}{back}")
+        lines.append(f"  {kind:<10}{there:<33} {back}")
     if result.sweep:
         lines.append(f"  {'GB/s':>10}  pinned to device  to host  pageable to device  to host")
     for step in result.sweep:

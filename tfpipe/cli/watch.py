@@ -118,7 +118,7 @@ def _row(elapsed: float, row: "Summary") -> str:
 
 
 def _gigabytes(size: int | None) -> str:
-    return _shown(size, "{:.1f} GB", 1e9)
+    return _shown(size, "{:.2f} GB", 1e9)
 
 
 def _summary(summary: "Summary") -> list[str]:

@@ -13,7 +13,7 @@ ALIGNMENT = 65_536  # of offsets and lengths; a multiple of any disk's block siz
 
 def buffer(size: int) -> memoryview:
     """Direct reads need memory that starts on a page."""
-    return memoryview(mmap.mmap(-1, size))
+    return memoryview(mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
 
 
 @contextmanager

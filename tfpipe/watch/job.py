@@ -1,5 +1,6 @@
 """The CPU time and disk reads of a process and its children, from one moment to the next."""
 
+import statistics
 import time
 from contextlib import suppress
 from dataclasses import dataclass
@@ -16,7 +17,7 @@ class Usage:
     cores: float
     busiest_thread: float | None  # as a share of one core
     read_bytes_per_s: float | None
-    waits_on_disk: bool | None  # whether any thread does, at this moment
+    disk_wait_share: float | None  # of the moments at which any thread was found waiting
     memory_bytes: int
 
 
@@ -50,6 +51,7 @@ class Job:
         self._members = {self._root}
         self._cpu, self._reads = _Growth(), _Growth()
         self._thread_seconds: dict[int, float] = {}
+        self._looks: list[bool] = []
         self._then = time.monotonic()
         self.read()
 
@@ -74,6 +76,8 @@ class Job:
 
         seconds, self._then = max(now - self._then, 1e-3), now
         earlier, self._thread_seconds = self._thread_seconds, threads
+        self.look_for_disk_wait()
+        looks, self._looks = self._looks, []
         worked = [total - earlier[tid] for tid, total in threads.items() if tid in earlier]
         return Usage(
             seconds,
@@ -81,9 +85,13 @@ class Job:
             cores=self._cpu.to(cpu_seconds) / seconds,
             busiest_thread=min(1.0, max(worked) / seconds) if worked else None,
             read_bytes_per_s=self._reads.to(sum(read_bytes)) / seconds if read_bytes else None,
-            waits_on_disk=any(map(_waits_on_disk, threads)) if psutil.LINUX else None,
+            disk_wait_share=statistics.fmean(looks) if psutil.LINUX else None,
             memory_bytes=memory,
         )
+
+    def look_for_disk_wait(self) -> None:
+        """Linux keeps no total of this by default, so it is sampled."""
+        self._looks.append(psutil.LINUX and any(map(_waits_on_disk, self._thread_seconds)))
 
     def _living(self) -> set[psutil.Process]:
         """With the ended children whose counts their parent has not yet taken over."""

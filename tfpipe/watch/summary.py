@@ -50,7 +50,7 @@ def summarize(samples: Sequence[Sample], allowed_cores: float, names: Mapping[in
         busiest_thread=_mean((usage.busiest_thread for usage in usages), weights),
         machine_share=_mean((sample.machine_share for sample in samples), weights) or 0,
         read_mb_per_s=None if read is None else read / 1e6,
-        disk_wait_share=_mean((usage.waits_on_disk for usage in usages), weights),
+        disk_wait_share=_mean((usage.disk_wait_share for usage in usages), weights),
         peak_memory_bytes=max(usage.memory_bytes for usage in usages),
         gpus=[_gpu(i, name, [s.gpus[i] for s in samples], weights) for i, name in names.items()],
     )
