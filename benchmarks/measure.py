@@ -1,9 +1,22 @@
-"""Measures one variant. Each function is run in a process of its own."""
+"""Measures one variant of one workload once, and prints one line."""
 
+import argparse
+import bisect
+import importlib.util
+import itertools
 import resource
 import sys
 import time
+from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import Any
+
+import tfpipe
+from benchmarks import workload
+from benchmarks.isolate import in_new_process
+
+SETTLE_S = 0.25
+NO_DALI = "dali is skipped: it needs `pip install nvidia-dali-cuda120`."
 
 
 @dataclass(frozen=True)
@@ -12,42 +25,91 @@ class Run:
     first_epoch: float  # examples per second
     later_epochs: float
     peak_bytes: int
+    total_s: float | None  # of a training job, with the build
 
 
-def prepare(folder: str) -> tuple[list[str], list[str]]:
-    """Writes the records. Returns their paths, and the names of the variants."""
-    from benchmarks import steering
-
-    paths = steering.example(compat_only=True)["make_records"](folder, steering.FRAMES)
-    return paths, list(steering.VARIANTS)
+def has_dali() -> bool:
+    return bool(importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali"))
 
 
-def measure(variant: str, paths: list[str], seconds: float) -> Run:
-    import tensorflow.compat.v1 as tf
+def prepare(name: str) -> tuple[list[str], str]:
+    """Writes the data. Returns the names of the variants, and of the one to compare with."""
+    work = workload.load(name)
+    workload.data_folder(name, work.write)
+    return list(work.variants), work.baseline
 
-    from benchmarks import steering
 
-    tf.logging.set_verbosity(tf.logging.ERROR)
-    steering.example(compat_only=not variant.startswith("tfpipe"))  # converting is not timed
+def _settled(ends: list[float]) -> list[float]:
+    """Drops epochs that end right after the first, since buffers may have supplied them."""
+    return ends[bisect.bisect(ends, ends[0] + SETTLE_S) - 1 :]
+
+
+def _draw(batches: Iterable[Any], steps: int, seconds: float) -> list[float]:
+    """Returns when each epoch ended. Buffers are equally full then, so their contents cancel."""
+    stream = itertools.chain.from_iterable(itertools.repeat(batches))
+    ends: list[float] = []
+    while True:
+        for _ in range(steps):
+            next(stream)
+        ends.append(time.perf_counter())
+        if len(ends) > 1 and ends[-1] > ends[0] + SETTLE_S:
+            half_epoch = (ends[-1] - ends[-2]) / 2  # stop at the nearest end
+            if ends[-1] - _settled(ends)[0] + half_epoch >= seconds:
+                return ends
+
+
+def measure(name: str, variant: str, seconds: float) -> Run:
+    work = workload.load(name)
+    examples = work.examples if variant.endswith("cached") else work.short_epoch or work.examples
+    # Imports are no part of a build.
+    if variant.startswith("tfpipe"):
+        _ = tfpipe.optimize
+    if variant == "dali":
+        importlib.import_module("nvidia.dali")
+    if work.set_up:
+        work.set_up(variant)
+
     start = time.perf_counter()
-    batch = steering.VARIANTS[variant](paths)
-    build_s = time.perf_counter() - start
+    batches = work.variants[variant](workload.DATA / name)
+    built = time.perf_counter()
+    ends = (
+        work.train(batches) if work.train else _draw(batches, examples // work.batch_size, seconds)
+    )
 
-    with tf.Session() as session:
-
-        def examples_per_second(at_least_s: float) -> float:
-            """Over whole epochs."""
-            start, examples = time.perf_counter(), 0
-            while not examples or time.perf_counter() - start < at_least_s:
-                for _ in range(steering.FRAMES // steering.BATCH_SIZE):
-                    images, _ = session.run(batch)
-                    examples += len(images)
-            return examples / (time.perf_counter() - start)
-
-        coordinator = tf.train.Coordinator()
-        threads = tf.train.start_queue_runners(session, coordinator)
-        first_epoch, later_epochs = examples_per_second(0), examples_per_second(seconds)
-        coordinator.request_stop()
-        coordinator.join(threads)
+    later = ends if work.train else _settled(ends)
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    return Run(build_s, first_epoch, later_epochs, peak * (1 if sys.platform == "darwin" else 1024))
+    return Run(
+        build_s=built - start,
+        first_epoch=examples / (ends[0] - built),
+        later_epochs=examples * (len(later) - 1) / (later[-1] - later[0]),
+        peak_bytes=peak * (1 if sys.platform == "darwin" else 1024),
+        total_s=ends[-1] - start if work.train else None,
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.measure", description=__doc__)
+    parser.add_argument("workload", choices=workload.NAMES)
+    parser.add_argument("variants", metavar="variant", nargs="+", help="several share one start-up")
+    parser.add_argument("--seconds", type=float, default=2, help="to time after the first epoch")
+    arguments = parser.parse_args()
+    name = arguments.workload
+    known, _ = in_new_process(prepare, name)
+    for variant in arguments.variants:
+        if variant not in known:
+            parser.error(f"{name} has no variant {variant!r}: choose from {', '.join(known)}")
+        if variant == "dali" and not has_dali():
+            print(NO_DALI)
+            continue
+        run = in_new_process(measure, name, variant, arguments.seconds)
+        print(
+            f"{name} {variant}: {run.later_epochs:,.0f} examples/s, "
+            f"epoch 1 {run.first_epoch:,.0f}, "
+            f"build {run.build_s:.2f} s, peak {run.peak_bytes / 1e9:.2f} GB"
+            + (f", whole job {run.total_s:.1f} s" if run.total_s else ""),
+            flush=True,
+        )
+
+
+if __name__ == "__main__":
+    main()

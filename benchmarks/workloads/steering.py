@@ -8,9 +8,10 @@ from typing import Any
 import tensorflow.compat.v1 as tf
 
 import tfpipe
-from tfpipe.convert.source import convert_source
+from benchmarks.queues import session_batches
+from benchmarks.workload import Variant, Workload, files
 
-EXAMPLE = Path(__file__).parents[1] / "examples/steering/train.py"
+EXAMPLE = Path(__file__).parents[2] / "examples/steering/train.py"
 FRAMES, BATCH_SIZE = 8192, 128
 AUTOTUNE = tf.data.AUTOTUNE
 
@@ -18,6 +19,8 @@ AUTOTUNE = tf.data.AUTOTUNE
 @functools.cache
 def example(compat_only: bool) -> dict[str, Any]:
     """The example's functions, exactly as `tfpipe convert` writes them."""
+    from tfpipe.convert.source import convert_source
+
     names: dict[str, Any] = {"__name__": "train"}
     exec(convert_source(EXAMPLE.read_bytes(), compat_only=compat_only).source, names)
     return names
@@ -85,11 +88,22 @@ def by_hand_cached(paths: list[str]) -> Any:
     return _next(pixels.batch(BATCH_SIZE, drop_remainder=True).map(_widen, AUTOTUNE))
 
 
-VARIANTS: dict[str, Callable[[list[str]], Any]] = {
-    "queues": queues,
-    "tf.data guide": guide,
-    "by hand, no cache": by_hand,
-    "tfpipe, no cache": functools.partial(converted, memory_budget=0),
-    "by hand, cached": by_hand_cached,
-    "tfpipe, cached": functools.partial(converted, memory_budget=None),
-}
+def _in_session(build: Callable[..., Any], **options: Any) -> Variant:
+    return lambda folder: session_batches(lambda: build(files(folder), **options))
+
+
+WORKLOAD = Workload(
+    FRAMES,
+    BATCH_SIZE,
+    lambda folder: example(compat_only=True)["make_records"](str(folder), FRAMES),
+    {
+        "queues": _in_session(queues),
+        "guide": _in_session(guide),
+        "hand": _in_session(by_hand),
+        "hand-cached": _in_session(by_hand_cached),
+        "tfpipe": _in_session(converted, memory_budget=0),
+        "tfpipe-cached": _in_session(converted, memory_budget=None),
+    },
+    baseline="queues",
+    set_up=lambda variant: example(compat_only=not variant.startswith("tfpipe")),
+)
