@@ -82,7 +82,10 @@ def check(device: cuda.Device) -> bool:
         print(*bench_text.bandwidth(result), sep="\n")
         print(f"  NVML meanwhile: {describe(readings)}")
         print(f"  It took {seconds:.1f} s; the target is under {LONGEST_S} s.")
-        passed = seconds < LONGEST_S and bool(readings)
+        has_figures = any(reading.used_bytes for reading in readings)
+        passed = seconds < LONGEST_S and has_figures
+        if not has_figures:
+            print("  NVML did not show the memory that the test took.")
         if not torch_has_cuda():
             print("  PyTorch with CUDA is not installed, so nothing is compared.")
             return passed
@@ -101,13 +104,18 @@ def check(device: cuda.Device) -> bool:
 
 def main() -> int:
     try:
-        passed = [check(device) for device in cuda.devices()]
+        devices = cuda.devices()
     except cuda.NoGpu as reason:
         sys.exit(f"There is no GPU to measure: {reason}.")
-    except (BadInput, Unmeasurable) as error:
-        sys.exit(f"error: {error}")
-    print("Passed." if all(passed) else "Failed.")
-    return not all(passed)
+    failed = []
+    for device in devices:
+        try:
+            failed += [] if check(device) else [device.index]
+        except (BadInput, Unmeasurable) as error:
+            output.say(f"error: {error}")
+            failed.append(device.index)
+    print(f"Failed on GPU {', '.join(map(str, failed))}." if failed else "Passed.")
+    return bool(failed)
 
 
 if __name__ == "__main__":

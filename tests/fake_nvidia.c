@@ -248,3 +248,10 @@ nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t d, unsigned *c
   while (found--) infos[found] = (nvmlProcessInfo_t){.pid = pids[found]};
   return NVML_SUCCESS;
 }
+nvmlReturn_t nvmlDeviceGetGraphicsRunningProcesses_v3(nvmlDevice_t d, unsigned *count, nvmlProcessInfo_t *infos) {
+  NEEDS_NVML;
+  unsigned room = *count, pid = OF_GPU("FAKE_DESKTOP_PID", 0);
+  if ((*count = pid != 0) > room) return NVML_ERROR_INSUFFICIENT_SIZE;
+  if (pid) infos[0] = (nvmlProcessInfo_t){.pid = pid};
+  return NVML_SUCCESS;
+}

@@ -54,3 +54,11 @@ def test_pipes_loops_and_empty_files_are_passed_over(tmp_path):
 def test_a_path_without_data(tmp_path, name, cause):
     run = tfpipe("bench", "--disk", tmp_path / name)
     assert run.returncode == 2 and f"{tmp_path / name}: " in run.stderr and cause in run.stderr
+
+
+def test_one_large_folder_does_not_crowd_out_the_others(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "_MOST_FILES", 20)
+    for path in [*(f"annotations/{n}" for n in range(50)), "train/cats/1.jpg"]:
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text("x")
+    assert files.under(tmp_path)[-1].path.endswith("1.jpg")

@@ -17,12 +17,12 @@ def job():
         process.kill()
 
 
-@pytest.mark.parametrize("stop", ["Ctrl-C", "the job ends"])
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM, None])
 def test_live_rows_and_then_a_summary(job, stop):
     command = [sys.executable, "-m", "tfpipe", "watch", str(job.pid)]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as watcher:
         title, heading, row = (watcher.stdout.readline() for _ in range(3))
-        watcher.send_signal(signal.SIGINT) if stop == "Ctrl-C" else job.kill()
+        watcher.send_signal(stop) if stop else job.kill()
         summary = watcher.stdout.read()
     assert watcher.returncode == 0 and f"sleep ({job.pid})" in title
     assert heading.split()[1] == "cores" and row.split()[2] == "0.0"
@@ -44,11 +44,12 @@ def test_without_a_gpu_it_shows_the_rest(job):
         ("job", {"utilization": 95, "stalls": 1}, {"gpu-stalls", "memory-is-not-work"}),
         ("job", {"utilization": -1}, {"gpu-unreported", "memory-is-not-work"}),
         ("another", {"utilization": 95}, {"gpu-unused"}),
+        ("nobody", {"utilization": 4, "desktop_pid": 1}, {"gpu-unused"}),
         ("outside the container", {"utilization": 95}, {"gpu-busy", "gpu-owner-unknown"}),
     ],
 )
 def test_gpus(job, driver, owner, scene, expected):
-    pid = {"job": job.pid, "another": os.getpid()}.get(owner, 2**22 + 1)
+    pid = {"job": job.pid, "another": os.getpid(), "nobody": 0}.get(owner, 2**22 + 1)
     flags = ["--duration", 3, "--json"]
     result = document(
         tfpipe("watch", job.pid, *flags, driver=driver, gpus=2, pid=pid, used=7e9, **scene)

@@ -56,11 +56,14 @@ def measure(
                         f"and GPU {device.index}; {_advice(fits)}"
                     )
                 progress(f"GPU {device.index}: warming up")
-                pilot_rate, loaded = _wake_up(gpu, card, min(_PILOT_BYTES, max(fits, 1)))
+                pilot_rate, loaded = _wake_up(gpu, card, min(_PILOT_BYTES, size or max(fits, 1)))
                 size = size or _default_size(pilot_rate, fits)
                 transfers = _transfers(gpu, device, _sizes(size, sweep), progress)
         except (cuda.CudaError, Unmeasurable) as error:
-            raise Unmeasurable(f"GPU {device.index} could not be measured: {error}") from error
+            held = "; another process may have it to itself" * ("UNAVAILABLE" in str(error))
+            raise Unmeasurable(
+                f"GPU {device.index} could not be measured: {error}{held}"
+            ) from error
         link, notes = link_health.judge(device, card, loaded, before, transfers[-1].pinned, size)
     return Bandwidth(device, transfers[-1], transfers if sweep else [], link, notes)
 
@@ -78,7 +81,10 @@ def _advice(fits: int) -> str:
 
 def _wake_up(gpu: cuda.Gpu, card: nvml.Card | None, size: int) -> tuple[float, Link | None]:
     """Loads the link. Returns its rough rate in bytes per second, and its state under load."""
-    with gpu.device_memory(size) as pointer, gpu.pinned_memory(size) as host:
+    with (
+        _allocated(gpu.device_memory(size), size, "GPU memory") as pointer,
+        _allocated(gpu.pinned_memory(size), size, "pinned host memory") as host,
+    ):
         copy = gpu.copier(host, pointer, to_device=True)
         rate = timing.rate(copies.timer(gpu, copy, is_pinned=True), size, _WAKE_UP_S).median
         for _ in range(min(500, 1 + int(rate * _LONGEST_DEFAULT_COPY_S / size))):

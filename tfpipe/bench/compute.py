@@ -44,9 +44,13 @@ def measure(gpus: list[cuda.Device], progress: Progress) -> Compute:
     products = [Product("CPU", cores, "float32", _CPU_SIZE, rate("/CPU:0", tf.float32, _CPU_SIZE))]
     visible = tf.config.get_visible_devices("GPU")
     if len(visible) < len(gpus):
-        text = "CUDA sees a GPU that TensorFlow does not. Try: pip install 'tensorflow[and-cuda]'"
+        text = (
+            "CUDA sees a GPU that TensorFlow does not. "
+            "TensorFlow needs Linux or WSL for that, and pip install 'tensorflow[and-cuda]'."
+        )
         return Compute(products, [Note("tensorflow-without-gpu", text)])
 
+    notes = []
     for position, (gpu, physical) in enumerate(zip(gpus, visible, strict=True)):
         progress(f"Multiplying matrices on GPU {gpu.index}")
         capability = tf.config.experimental.get_device_details(physical).get("compute_capability")
@@ -55,11 +59,12 @@ def measure(gpus: list[cuda.Device], progress: Progress) -> Compute:
         for dtype, precision in ((tf.float32, single), (tf.float16, "float16")):
             try:
                 spread = rate(f"/GPU:{position}", dtype, _GPU_SIZE)
-            except (tf.errors.OpError, RuntimeError) as error:
+            except (tf.errors.OpError, RuntimeError, Unmeasurable) as error:
                 cause = str(getattr(error, "message", error)).splitlines()[0]
-                raise Unmeasurable(f"GPU {gpu.index} could not multiply: {cause}") from None
+                notes.append(Note("gpu-failed", f"GPU {gpu.index} could not multiply: {cause}"))
+                break
             products.append(Product(f"GPU {gpu.index}", gpu.name, precision, _GPU_SIZE, spread))
-    return Compute(products, [])
+    return Compute(products, notes)
 
 
 def rate(device: str, dtype: tf.DType, size: int) -> Spread:

@@ -57,7 +57,7 @@ def measure(root: Path, files: Sequence[File], progress: Progress) -> Disk:
     pieces = _scattered(files)
     # Each pass reads other pieces where it can, since disks and servers have caches too.
     one = _timed(pieces, 1, _SCATTERED_S)
-    many = _timed(pieces[::-1], min(_THREADS, len(pieces)), _SCATTERED_S)
+    many = _timed(pieces[::-1], _THREADS, _SCATTERED_S)
 
     notes = []
     if any(file.size > _BLOCK_BYTES for file in files):

@@ -1,5 +1,6 @@
 """Finds a sample of encoded images, in loose files and in TFRecord files."""
 
+import os
 import random
 import re
 import time
@@ -44,7 +45,9 @@ def _in_records(path: str, start: bytes, count: int) -> Iterator[bytes]:
     if not compression and start[4:8] != bytes(4):
         return
     try:
-        for record in islice(tf.data.TFRecordDataset(path, compression).as_numpy_iterator(), count):
+        for record in islice(
+            tf.data.TFRecordDataset(os.fsencode(path), compression).as_numpy_iterator(), count
+        ):
             yield from filter(format_of, _strings(record))
     except (tf.errors.OpError, UnicodeError):  # some other kind of file, or the damaged end of one
         return

@@ -53,6 +53,7 @@ def judge(
     healthy = None if size < _SMALLEST_JUDGED_BYTES else share >= _HEALTHY_SHARE
     if healthy is None:
         text = "A transfer this small measures the cost of a call more than the link."
+        text += " By default, it is this small only when memory is nearly full."
         notes.append(Note("small-transfer", text))
     elif not healthy:
         text = (

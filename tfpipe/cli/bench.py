@@ -34,11 +34,17 @@ def add_parser(commands: Any) -> None:
     add("--size", type=_size, help="of each copy, such as 3960MB; implies --bandwidth")
     add("--sweep", action="store_true", help="also time smaller copies; implies --bandwidth")
     add("--device", metavar="GPU", help="only this GPU, by its CUDA index, UUID or bus id")
-    add("--disk", metavar="PATH", type=Path, help="time reads of a file or folder, uncached")
-    add("--decode", metavar="PATH", type=Path, help="time decoding of its images or TFRecords")
+    add("--disk", metavar="PATH", type=_path, help="time reads of a file or folder, uncached")
+    add("--decode", metavar="PATH", type=_path, help="time decoding of its images or TFRecords")
     add("--compute", action="store_true", help="time matrix multiplication on the CPU and GPUs")
     output.add_json_flag(parser)
     parser.set_defaults(run=_run)
+
+
+def _path(text: str) -> Path:
+    if not text:
+        raise argparse.ArgumentTypeError("the path is empty")
+    return Path(text)
 
 
 def _size(text: str) -> int:
@@ -83,7 +89,7 @@ def _run(arguments: argparse.Namespace) -> int:
     results = _Results(as_text=not output.prints_json(arguments.json))
     try:
         listed = {path: files.under(path) for path in (arguments.disk, arguments.decode) if path}
-        needs_gpus = runs_all or wants_bandwidth or arguments.compute
+        needs_gpus = runs_all or wants_bandwidth or arguments.compute or arguments.device
         gpus, why_none = _gpus(arguments.device) if needs_gpus else ([], None)
     except (BadInput, Unmeasurable) as error:
         results.fail(error)

@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import json
+import os
 import sys
 import textwrap
 from collections.abc import Callable, Iterable, Iterator
@@ -56,8 +57,8 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
 
 def _writable(text: str) -> Path:
     path = Path(text)
-    if path.is_dir() or not path.parent.is_dir():
-        cause = "it is a folder" if path.is_dir() else "its folder does not exist"
+    if os.path.isdir(path) or not os.path.isdir(path.parent):
+        cause = "it is a folder" if os.path.isdir(path) else "its folder does not exist"
         raise argparse.ArgumentTypeError(f"cannot write {text}: {cause}")
     return path
 

@@ -2,6 +2,7 @@
 
 import argparse
 import math
+import signal
 import sys
 from collections import deque
 from collections.abc import Iterable
@@ -28,6 +29,7 @@ def add_parser(commands: Any) -> None:
         description="Shows the GPU use, CPU use and disk reads of a process and its children, "
         "in any framework. When the job ends, or at Ctrl-C, it says what they suggest.",
         epilog="Exit status: 0 done, 1 the job ended before a reading, 2 bad input.",
+        usage="tfpipe watch PID [--duration SECONDS] [--json [FILE]]",
         allow_abbrev=False,
     )
     parser.add_argument("pid", metavar="PID", type=int, help="the job's main process")
@@ -58,14 +60,16 @@ def _run(arguments: argparse.Namespace) -> int:
     from tfpipe.watch.summary import summarize
 
     try:
-        job, cores = Job(arguments.pid), limits.core_allowance(arguments.pid)
+        job = Job(arguments.pid)
     except psutil.AccessDenied:
         output.say(f"error: process {arguments.pid} is not yours to observe")
         return output.BAD_INPUT
-    except (psutil.NoSuchProcess, ProcessLookupError, ValueError, OverflowError):
+    except (psutil.NoSuchProcess, ValueError, OverflowError):
         output.say(f"error: no process {arguments.pid} is running")
         return output.BAD_INPUT
 
+    cores = limits.core_allowance(arguments.pid, threads=job.thread_ids)
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so `timeout` gets a summary too
     stream = sys.stderr if output.prints_json(arguments.json) else sys.stdout
     kept: deque[Sample] = deque(maxlen=_MOST_SAMPLES)
     with nvml.cards() as cards, suppress(KeyboardInterrupt):
@@ -91,11 +95,17 @@ def _run(arguments: argparse.Namespace) -> int:
     summary = summarize(kept, cores, names)
     notes = findings.findings(summary)
     advice = [note.text for note in notes] or ["Nothing stands out in these meters."]
-    print("", *_summary(summary), *output.paragraphs(advice), sep="\n", file=stream)
+    status = output.DONE
     if arguments.json:
         content = {"pid": arguments.pid, "name": job.name, "summary": summary, "notes": notes}
-        return output.write_json(arguments.json, "tfpipe-watch", FORMAT_VERSION, content)
-    return output.DONE
+        status = output.write_json(arguments.json, "tfpipe-watch", FORMAT_VERSION, content)
+    text = "\n".join(["", *_summary(summary), *output.paragraphs(advice)])
+    try:
+        print(text, file=stream, flush=True)
+    except BrokenPipeError:  # Ctrl-C also ended the `tee` that was reading
+        output.say(text)
+        raise
+    return status
 
 
 def _shown(value: float | None, form: str, scale: float = 1) -> str:

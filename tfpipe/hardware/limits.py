@@ -2,7 +2,8 @@
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path, PurePosixPath
 
 import psutil
@@ -15,10 +16,16 @@ def cores() -> int:
     return math.ceil(core_allowance(os.getpid()))
 
 
-def core_allowance(pid: int, root: Path = Path("/")) -> float:
-    """How many cores a process may keep busy, within any container's quota."""
-    has_affinity = hasattr(os, "sched_getaffinity")
-    allowed: list[float] = [len(os.sched_getaffinity(pid)) if has_affinity else os.cpu_count() or 1]
+def core_allowance(pid: int, root: Path = Path("/"), threads: Sequence[int] = ()) -> float:
+    """How many cores a process may keep busy, within any container's quota.
+
+    Each of `threads` may be bound to other cores than the main one.
+    """
+    cpus: set[int] = set()
+    for task in (pid, *threads) if hasattr(os, "sched_getaffinity") else ():
+        with suppress(ProcessLookupError):
+            cpus |= os.sched_getaffinity(task)
+    allowed: list[float] = [len(cpus) or os.cpu_count() or 1]
     for folder in _cgroups(root, pid, "cpu"):
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             if (folder / names[0]).exists():

@@ -26,6 +26,7 @@ class Reading:
     used_bytes: int | None
     total_bytes: int | None
     pids: frozenset[int] | None  # of compute processes, as the driver sees them
+    graphics_pids: frozenset[int]  # such as the desktop
 
 
 @dataclass(frozen=True)
@@ -39,13 +40,19 @@ class Card:
         rates = _ask(pynvml.nvmlDeviceGetUtilizationRates, self.handle)
         # Version 2 does not count what the driver reserves as used.
         memory = _ask(pynvml.nvmlDeviceGetMemoryInfo, self.handle, pynvml.nvmlMemory_v2)
-        processes = _ask(pynvml.nvmlDeviceGetComputeRunningProcesses_v3, self.handle)
+        direct = self._pids(pynvml.nvmlDeviceGetComputeRunningProcesses_v3)
+        through_mps = self._pids(pynvml.nvmlDeviceGetMPSComputeRunningProcesses_v3) or frozenset()
         return Reading(
             None if rates is None else rates.gpu,
             None if memory is None else memory.used,
             None if memory is None else memory.total,
-            None if processes is None else frozenset(process.pid for process in processes),
+            None if direct is None else direct | through_mps,
+            self._pids(pynvml.nvmlDeviceGetGraphicsRunningProcesses_v3) or frozenset(),
         )
+
+    def _pids(self, listing: Callable[..., Any]) -> frozenset[int] | None:
+        processes = _ask(listing, self.handle)
+        return None if processes is None else frozenset(process.pid for process in processes)
 
     def _link(self, generation: Callable[..., int], width: Callable[..., int]) -> Link | None:
         found = _ask(generation, self.handle), _ask(width, self.handle)

@@ -9,7 +9,8 @@ from tfpipe.watch.summary import GpuSummary, Summary
 _SATURATED = 0.85
 _BUSY_PERCENT, _UNUSED_PERCENT = 85, 1
 _FULL_MEMORY = 0.7
-_WAITING = 0.3
+_WAITING, _STALLED = 0.3, 0.05
+_DESKTOP_PERCENT = 15
 _ASLEEP_CORES = 0.05
 _SHORTEST_S = 3
 
@@ -50,7 +51,7 @@ def _of_gpu(gpu: GpuSummary) -> Iterator[Note]:
         yield Note("gpu-unreported", f"{name} does not report its utilization, as under MIG.")
     elif percent < _UNUSED_PERCENT:
         yield Note("gpu-idle", f"{name} did no work in this time.")
-    elif gpu.seconds_between_drops is not None:
+    elif gpu.seconds_between_drops is not None and (gpu.idle_share or 0) >= _STALLED:
         text = (
             f"{name} dropped to zero {gpu.drops} times, about every "
             f"{gpu.seconds_between_drops:.1f} s, and was idle {gpu.idle_share:.0%} of the time. "
@@ -78,6 +79,8 @@ def _of_gpu(gpu: GpuSummary) -> Iterator[Note]:
         yield Note("gpu-shared", f"Other processes use {name} too, and its figures include theirs.")
     elif gpu.has_job is None:
         text = f"The driver does not say here who uses {name}; its figures are for all processes."
+        if percent is not None and percent < _DESKTOP_PERCENT:
+            text += " So little work may be a desktop's, and the job may not use the GPU at all."
         yield Note("gpu-owner-unknown", text)
 
 
@@ -90,20 +93,24 @@ def _of_host(summary: Summary) -> Iterator[Note]:
             "result or store smaller images."
         )
         yield Note("cores-saturated", text)
-    elif (summary.busiest_thread or 0) >= _SATURATED and summary.cores < 1.5:
+    elif (
+        _SATURATED <= summary.cores < (1.5 if (summary.busiest_thread or 0) >= _SATURATED else 1.15)
+    ):
         text = (
-            "One thread is saturated while other cores are free. If it loads the data, use more "
-            "workers or a parallel map; Python threads share one core."
+            "The job keeps to one core while others are free. If that one loads the data, use more "
+            "worker processes or a parallel map; Python threads share one core."
         )
         yield Note("one-thread", text)
     elif summary.machine_share >= 0.95:
         yield Note("machine-busy", "Other programs take the cores that this job leaves.")
     elif summary.cores < _ASLEEP_CORES and not waits:
-        text = "The job is mostly asleep. It may wait for the network, a lock or a full queue."
+        text = "The job is mostly asleep. It may be stopped, or wait for the network or a lock."
         yield Note("asleep", text)
     if waits:
-        text = (
-            f"The job is waiting on the disk {summary.disk_wait_share:.0%} of the time. Compare "
-            "it with `tfpipe bench --disk PATH`; a few large files read faster than many small."
+        advice = (
+            "Compare it with `tfpipe bench --disk PATH`; a few large files read faster than many."
+            if summary.read_mb_per_s is None or summary.read_mb_per_s >= 0.05
+            else "It reads next to nothing, so look at what it writes, such as checkpoints or logs."
         )
-        yield Note("disk-wait", text)
+        waiting = f"The job is waiting on the disk {summary.disk_wait_share:.0%} of the time."
+        yield Note("disk-wait", f"{waiting} {advice}")

@@ -50,7 +50,7 @@ class Job:
         self.name: str = self._root.name()
         self._members = {self._root}
         self._cpu, self._reads = _Growth(), _Growth()
-        self._thread_seconds: dict[int, float] = {}
+        self._thread_seconds: dict[tuple[int, int], float] = {}  # by process and thread
         self._looks: list[bool] = []
         self._then = time.monotonic()
         self.read()
@@ -62,7 +62,7 @@ class Job:
             return None
         now = time.monotonic()
         cpu_seconds, memory, read_bytes = 0.0, 0, []
-        threads: dict[int, float] = {}
+        threads: dict[tuple[int, int], float] = {}
         for process in self._members:
             with suppress(psutil.Error), process.oneshot():
                 times = process.cpu_times()
@@ -70,7 +70,8 @@ class Job:
                     times.user + times.system + times.children_user + times.children_system
                 )
                 memory += process.memory_info().rss
-                threads.update((t.id, t.user_time + t.system_time) for t in process.threads())
+                for thread in process.threads():
+                    threads[process.pid, thread.id] = thread.user_time + thread.system_time
             with suppress(psutil.Error, AttributeError):  # macOS has no such counters
                 read_bytes.append(process.io_counters().read_bytes)
 
@@ -78,20 +79,27 @@ class Job:
         earlier, self._thread_seconds = self._thread_seconds, threads
         self.look_for_disk_wait()
         looks, self._looks = self._looks, []
-        worked = [total - earlier[tid] for tid, total in threads.items() if tid in earlier]
+        worked = [total - earlier.get(ids, 0) for ids, total in threads.items()]
         return Usage(
             seconds,
             pids=frozenset(process.pid for process in self._members),
-            cores=self._cpu.to(cpu_seconds) / seconds,
+            # A child that is not waited for takes its count with it, but the threads still tell.
+            cores=max(self._cpu.to(cpu_seconds), sum(worked)) / seconds,
             busiest_thread=min(1.0, max(worked) / seconds) if worked else None,
             read_bytes_per_s=self._reads.to(sum(read_bytes)) / seconds if read_bytes else None,
             disk_wait_share=statistics.fmean(looks) if psutil.LINUX else None,
             memory_bytes=memory,
         )
 
+    @property
+    def thread_ids(self) -> list[int]:
+        return [thread_id for _, thread_id in self._thread_seconds]
+
     def look_for_disk_wait(self) -> None:
         """Linux keeps no total of this by default, so it is sampled."""
-        self._looks.append(psutil.LINUX and any(map(_waits_on_disk, self._thread_seconds)))
+        self._looks.append(
+            psutil.LINUX and any(_waits_on_disk(*ids) for ids in self._thread_seconds)
+        )
 
     def _living(self) -> set[psutil.Process]:
         """With the ended children whose counts their parent has not yet taken over."""
@@ -104,8 +112,10 @@ class Job:
         return found - {psutil.Process()}  # tfpipe may be a child of the shell that it watches
 
 
-def _waits_on_disk(thread_id: int) -> bool:
+def _waits_on_disk(pid: int, thread_id: int) -> bool:
+    """psutil can only ask for a thread as a process, which adds up all its siblings each time."""
     try:
-        return bool(psutil.Process(thread_id).status() == psutil.STATUS_DISK_SLEEP)
-    except psutil.Error:
+        with open(f"/proc/{pid}/task/{thread_id}/stat", "rb") as stat:
+            return stat.read().rpartition(b") ")[2].startswith(b"D")
+    except OSError:
         return False

@@ -48,7 +48,7 @@ def samples(job: Job, cards: Mapping[int, nvml.Card], duration_s: float) -> Iter
         # Extra looks are worth having while the job reads, but not at the price of the pace.
         affordable = int(looks * _INTERVAL_S * _MOST_OF_A_CORE / max(cost_s, 1e-4))
         looks = max(1, min(_MOST_LOOKS, affordable)) if usage.read_bytes_per_s else 1
-        pause = max(_INTERVAL_S, cost_s / _MOST_OF_A_CORE)
+        pause = max(_INTERVAL_S, min(cost_s / _MOST_OF_A_CORE, deadline - time.monotonic()))
         yield Sample(usage, psutil.cpu_percent() / 100, gpus)
 
 
@@ -58,8 +58,8 @@ def _attributed(reading: nvml.Reading, job_pids: frozenset[int]) -> GpuSample:
     has_job: bool | None
     if pids and pids & job_pids:
         has_job = True
-    elif pids:
-        has_job = False if all(map(psutil.pid_exists, pids)) else None
+    elif pids is not None and (listed := pids | reading.graphics_pids):
+        has_job = False if all(map(psutil.pid_exists, listed)) else None
     else:
         is_empty = reading.used_bytes is not None and reading.used_bytes < _EMPTY_GPU_BYTES
         has_job = False if is_empty else None

@@ -65,6 +65,9 @@ def _mean(values: Iterable[float | None], weights: Sequence[float]) -> float | N
 def _gpu(index: int, name: str, samples: list[GpuSample], weights: list[float]) -> GpuSummary:
     held = {sample.has_job for sample in samples}
     percents = [sample.utilization for sample in samples]
+    # A job that has been seen to work is judged from then on, and not by its start-up.
+    started = next((i for i, p in enumerate(percents) if (p or 0) >= _WORKING_PERCENT), 0)
+    percents, weights = percents[started:], weights[started:]
     drops = _drops(percents, weights)
     gaps = [later - earlier for earlier, later in pairwise(drops)]
     return GpuSummary(
