@@ -8,6 +8,7 @@ from rich.console import Console
 from rich.progress import track
 from rich.table import Table
 
+from benchmarks import slow_opens
 from benchmarks.isolate import in_new_process
 from benchmarks.measure import NO_DALI, Run, has_dali, measure, prepare
 from benchmarks.workload import NAMES
@@ -65,7 +66,11 @@ def main() -> None:
     if unknown := set(options.workloads) - set(NAMES):
         parser.error(f"no workload {min(unknown)!r}: choose from {', '.join(NAMES)}")
 
-    prepared = {name: in_new_process(prepare, name) for name in options.workloads or NAMES}
+    names = options.workloads or NAMES
+    if "latency" in names:
+        slow_opens.install()
+        print("The latency workload's 20 ms for each open are simulated.")
+    prepared = {name: in_new_process(prepare, name) for name in names}
     known = {variant for variants, _ in prepared.values() for variant in variants}
     if unknown := set(options.variants or ()) - known:
         parser.error(f"no variant {min(unknown)!r}: choose from {', '.join(sorted(known))}")

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import tfpipe
-from benchmarks import workload
+from benchmarks import slow_opens, workload
 from benchmarks.isolate import in_new_process
 
 SETTLE_S = 0.25
@@ -94,6 +94,8 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=2, help="to time after the first epoch")
     arguments = parser.parse_args()
     name = arguments.workload
+    if name == "latency":
+        slow_opens.install()
     known, _ = in_new_process(prepare, name)
     for variant in arguments.variants:
         if variant not in known:

@@ -9,7 +9,10 @@ from typing import Any
 
 import tfpipe
 
-NAMES = ("drive", "imagenet", "photos", "csv", "cifar", "steering")
+NAMES = (
+    *("drive", "imagenet", "photos", "csv", "cifar", "steering"),
+    *("keras", "large-crops", "loose", "latency", "text", "audio", "masks", "fit"),
+)
 DATA = Path(__file__).resolve().parents[1] / "build/benchmarks"
 
 Variant = Callable[[Path], Iterable[Any]]  # from the data's folder to its batches
