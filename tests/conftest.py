@@ -25,8 +25,21 @@ def files(tmp_path_factory):
 def no_pass_fails(request, caplog):
     """optimize survives a pass that fails, which would hide the fault from the tests."""
     yield
-    warnings = [r for r in caplog.get_records("call") if r.name == "tfpipe" and r.levelno > 20]
-    assert not warnings or "failing_pass" in request.fixturenames
+    warnings = [r.message for r in caplog.get_records("call") if "went on without" in r.message]
+    assert not warnings or "failing_pass" in request.fixturenames, warnings[0]
+
+
+@pytest.fixture(autouse=True)
+def no_trials(request, monkeypatch):
+    """Which passes apply must not depend on the speed of the machine."""
+    if "trials" not in request.fixturenames:
+        monkeypatch.setattr("tfpipe.passes.trial.Trials.is_slower", lambda *pipelines: False)
+        monkeypatch.setattr("tfpipe.passes.plan.PROBE_S", 600)
+
+
+@pytest.fixture
+def trials():
+    """Lets optimize time its rewrites."""
 
 
 @pytest.fixture(params=["eager", "graph"])

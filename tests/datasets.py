@@ -1,11 +1,13 @@
 """Small image files, and ways to read a dataset, for the tests of optimize."""
 
+import io
+
 import numpy as np
 import tensorflow as tf
+from PIL import Image
 
 from tfpipe.passes.outcome import Settings
 from tfpipe.passes.plan import make_plan
-from tfpipe.pipeline.read import read
 
 COUNT = 30
 FEATURES = {"id": tf.io.FixedLenFeature([], tf.int64), "png": tf.io.FixedLenFeature([], tf.string)}
@@ -13,7 +15,10 @@ FEATURES = {"id": tf.io.FixedLenFeature([], tf.int64), "png": tf.io.FixedLenFeat
 
 def png(number, shape=(4, 6, 3)):
     pixels = np.random.default_rng(number).integers(0, 256, shape, np.uint8)
-    return tf.io.encode_png(pixels).numpy()
+    Image.fromarray(pixels.squeeze(-1) if shape[-1] == 1 else pixels).save(
+        file := io.BytesIO(), "PNG"
+    )
+    return file.getvalue()
 
 
 def write_records(path, numbers, compression="", shape=(4, 6, 3)):
@@ -71,7 +76,11 @@ def assert_same(actual, expected):
                 np.testing.assert_array_equal(a, b)
 
 
-def plan(dataset, memory_budget=10**9):
-    made = make_plan(read(dataset), Settings(memory_budget))
-    assert not made.failed
+def plan(dataset, memory_budget=10**9, approximate=False):
+    """With `applied`, the outcome of each pass by its name."""
+    made = make_plan(dataset, Settings(memory_budget, approximate), lambda step: None)
+    for each in made.all_plans():
+        for error in each.failed.values():
+            raise error
+    made.applied = {s.rewrite.name: s.outcome for each in made.all_plans() for s in each.steps}
     return made

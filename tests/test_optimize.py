@@ -9,7 +9,8 @@ from tensorflow.python.distribute.input_ops import auto_shard_dataset
 
 import tfpipe
 from tests.datasets import COUNT, FEATURES, assert_same, decode, elements, ids, plan
-from tfpipe.passes.plan import PASSES
+from tfpipe.passes.order import PASSES
+from tfpipe.passes.outcome import Pass
 
 AUTOTUNE = tf.data.AUTOTUNE
 
@@ -73,7 +74,7 @@ def test_random_ops_draw_once_for_each_example(files, mode):
         return number, image, noise, noise * 2
 
     dataset = guide(files, load).repeat(3).batch(5)
-    assert {"cache", "batch map"} <= plan(dataset).applied.keys()
+    assert {"cache", "vectorize"} <= plan(dataset).applied.keys()
     *_, noise, twice = map(np.concatenate, zip(*elements(tfpipe.optimize(dataset)), strict=True))
     assert len(set(noise)) == 3 * COUNT
     np.testing.assert_array_equal(twice, noise * 2)
@@ -277,7 +278,8 @@ def test_it_can_be_turned_off(files, monkeypatch):
 
 @pytest.fixture
 def failing_pass(monkeypatch):
-    monkeypatch.setitem(PASSES, "cache", lambda pipeline, settings: 1 / 0)
+    broken = Pass("cache", lambda pipeline, settings: 1 / 0, "")
+    monkeypatch.setattr("tfpipe.passes.plan.PASSES", [broken, *PASSES])
 
 
 def test_a_pass_that_fails_is_named_and_skipped(files, failing_pass, caplog):

@@ -24,6 +24,11 @@ def _decode_to_any_size(record):
     return features["id"], image - [1.0, 2.0, 3.0]
 
 
+def _only_parse(record):
+    number = tf.io.parse_single_example(record, FEATURES)["id"]
+    return number, tf.cast(tf.reshape(tf.range(27, dtype=tf.int64) * number, [3, 3, 3]), tf.float32)
+
+
 ORDER = {
     "shuffle": lambda d: d.shuffle(7, seed=1),
     "shuffle once": lambda d: d.shuffle(40, seed=2, reshuffle_each_iteration=False),
@@ -45,6 +50,7 @@ DECODERS = {
     "parallel": lambda d: d.map(decode, AUTOTUNE),
     "resized": lambda d: d.map(_decode_to_any_size),
     "seeded crop": lambda d: d.map(_decode_and_crop),
+    "no image": lambda d: d.map(_only_parse),
 }
 LATER = ORDER | {
     "scale": lambda d: d.map(lambda n, x: (n + 1, x * 2 - 1)),
@@ -52,6 +58,10 @@ LATER = ORDER | {
     "seeded noise": lambda d: d.map(lambda n, x: (n, x + tf.random.uniform([], seed=3))),
     "filter": lambda d: d.filter(lambda n, x: n % 3 > 0),
     "cache": lambda d: d.cache(),
+    "crop": lambda d: d.map(lambda n, x: (n, tf.transpose(x[1:], [1, 0, 2]))),
+    "ignore errors": lambda d: d.ignore_errors(),
+    "twice": lambda d: d.concatenate(d),
+    "take while": lambda d: d.take_while(lambda n, x: tf.not_equal(n, 17)),
     "rebatch": lambda d: d.batch(2).unbatch(),
     "enumerate": lambda d: d.enumerate().map(lambda i, pair: (i * 100 + pair[0], pair[1])),
 }
@@ -77,7 +87,7 @@ def _one(choices):
     steps=st.tuples(
         _some(ORDER, 2), _one(READERS), _some(ORDER, 2), _one(DECODERS), _some(LATER, 3), _one(ENDS)
     ),
-    memory_budget=st.sampled_from([None, 0]),
+    memory_budget=st.sampled_from([None, 0, 8_000]),
     eager=st.booleans(),
 )
 def test_seeded_pipelines_yield_the_same_in_every_epoch(files, steps, memory_budget, eager):

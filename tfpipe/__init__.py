@@ -7,10 +7,11 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tfpipe._explain import explain
     from tfpipe._next_batch import next_batch
     from tfpipe._optimize import optimize
 
-__all__ = ["next_batch", "optimize"]
+__all__ = ["explain", "next_batch", "optimize"]
 
 
 def __getattr__(name: str) -> Any:

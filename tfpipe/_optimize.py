@@ -2,17 +2,23 @@
 
 import logging
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
 
 import tensorflow as tf
+from rich.console import Console
 from rich.filesize import decimal
+from rich.live import Live
+from rich.text import Text
 
 from tfpipe._tf import datasets, graphs
-from tfpipe.cache import budget
+from tfpipe.cache.budget import Claim
 from tfpipe.hardware import allocator
 from tfpipe.passes.outcome import Settings
-from tfpipe.passes.plan import Plan, make_plan
+from tfpipe.passes.plan import Plan, Progress, make_plan
 from tfpipe.pipeline import device as devices
-from tfpipe.pipeline.read import read
+from tfpipe.pipeline import pitfalls
 
 _LARGE_BUFFERS = 16_000_000
 
@@ -30,6 +36,7 @@ def optimize(
     *,
     memory_budget: int | str | None = None,
     device: str | None = None,
+    approximate: bool = False,
 ) -> tf.data.Dataset:
     """Returns a faster dataset that yields the same data. Call it last, after `batch`.
 
@@ -39,10 +46,12 @@ def optimize(
 
     Args:
         dataset: Any dataset, in eager or graph mode. It is not changed or consumed.
-        memory_budget: Bytes, or text such as "4GB", that a cache's estimated size must fit in.
-            0 turns caching off. By default, all caches share a quarter of the free memory.
+        memory_budget: What its caches and buffers may take, in bytes or as text such as "4GB".
+            0 turns caching off. By default, all datasets share a quarter of the free memory.
         device: "auto" or a device name, to prefetch batches to the GPU. Nothing may follow
             that stage, and the dataset loses its length.
+        approximate: Allows a large JPEG that is resized to be decoded at reduced scale, which
+            changes its pixel values a little.
 
     Raises:
         TypeError: `dataset` is not a dataset.
@@ -51,31 +60,68 @@ def optimize(
     require_dataset(dataset, "optimize")
     if is_disabled():
         return dataset
-    settings = Settings(budget.allowance(memory_budget))
-    target = devices.resolve(device)
-    if datasets.is_copied_to_device(dataset):
-        _log.info("tfpipe: left as it is, because it is already copied to a device")
-        return dataset
+    target, claim = devices.resolve(device), Claim(memory_budget)
+    try:
+        result = rewrite(dataset, Settings(claim.size, approximate), target)
+    except BaseException:  # such as Ctrl-C
+        claim.release()
+        raise
+    plan = result.plan
+    owner = result.dataset if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    claim.keep(plan.cache_bytes, owner)
+    if plan.buffer_bytes >= _LARGE_BUFFERS:
+        allocator.reuse_freed_memory()
+    _report(result)
+    return result.dataset
 
-    with tf.device("/device:CPU:0"):
-        plan = make_plan(read(dataset), settings)
-        optimized = plan.pipeline.build() if plan.applied else dataset
-    done = [step.summary for step in plan.applied.values()]
-    refused = dict(plan.refused)
-    if target and devices.can_prefetch(optimized):
-        optimized = devices.prefetch(optimized, target)
-        done.append(f"prefetch to {target}")
-    elif target:
-        refused[f"prefetch to {target}"] = "sparse, ragged and None elements stay on the host"
 
-    optimized = datasets.stand_in(optimized, original=dataset)
-    if plan.cache_bytes:
-        owner = optimized if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
-        budget.promise(plan.cache_bytes, owner)
-        if plan.buffer_bytes >= _LARGE_BUFFERS:
-            allocator.reuse_freed_memory()
-    _report(plan, done, refused)
-    return optimized
+@dataclass
+class Result:
+    dataset: tf.data.Dataset
+    plan: Plan
+    on_device: list[str]  # the last stage, if there is one
+    refused: list[tuple[str, str]]
+    warnings: list[str]
+
+
+def rewrite(dataset: tf.data.Dataset, settings: Settings, target: str | None) -> Result:
+    with tf.device("/device:CPU:0"), progress() as show:
+        plan = make_plan(dataset, settings, show)
+    plans = plan.all_plans()
+    result = Result(
+        dataset, plan, [], [item for each in plans for item in each.refused.items()], []
+    )
+    failed = [item for each in plans for item in each.failed.items()]
+    try:
+        result.warnings = pitfalls.find(dataset)
+        with tf.device("/device:CPU:0"):
+            optimized = plan.pipeline.build() if plan.outcomes else dataset
+        if target and devices.can_prefetch(optimized):
+            optimized = devices.prefetch(optimized, target)
+            result.on_device.append(f"prefetch to {target}")
+        elif target and not datasets.is_copied_to_device(dataset):
+            reason = "sparse, ragged and None elements stay on the host"
+            result.refused.append((f"prefetch to {target}", reason))
+        result.dataset = datasets.stand_in(
+            optimized, dataset, [step.owned for step in plan.outcomes]
+        )
+    except Exception as error:  # this TensorFlow's internals differ
+        failed.append(("build", error))
+        result.on_device, plan.steps, plan.branches = [], [], []
+    result.warnings += [outcome.warning for outcome in plan.outcomes if outcome.warning]
+    result.warnings += [f"went on without the pass {n!r}, which failed: {e!r}" for n, e in failed]
+    return result
+
+
+@contextmanager
+def progress() -> Iterator[Progress]:
+    """One line that is shown only on a terminal, and is gone afterwards."""
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield lambda step: None
+        return
+    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
+        yield lambda step: live.update(Text(f"tfpipe: probing for {step}..."), refresh=True)
 
 
 def is_disabled() -> bool:
@@ -87,9 +133,11 @@ def require_dataset(dataset: object, caller: str) -> None:
         raise TypeError(f"tfpipe.{caller} takes a tf.data.Dataset, not {type(dataset).__name__}")
 
 
-def _report(plan: Plan, done: list[str], refused: dict[str, str]) -> None:
-    for name, error in plan.failed.items():
-        _log.warning("tfpipe: went on without the pass %r, which failed: %r", name, error)
+def _report(result: Result) -> None:
+    for warning in result.warnings:
+        _log.warning("tfpipe: %s", warning)
+    plan = result.plan
+    done = dict.fromkeys([*(outcome.summary for outcome in plan.outcomes), *result.on_device])
     memory = f"may take {decimal(plan.cache_bytes + plan.buffer_bytes)} of memory"
-    reasons = [f"no {name}: {reason}" for name, reason in refused.items()]
+    reasons = dict.fromkeys(f"no {name}: {reason}" for name, reason in result.refused)
     _log.info("tfpipe: %s", "; ".join([", ".join(done) or "nothing to change", memory, *reasons]))

@@ -33,16 +33,21 @@ def test_pixels_are_kept_as_bytes(tmp_path):
     assert_same(elements(tfpipe.optimize(dataset)), elements(dataset))
 
 
+def _kind(dataset, **settings):
+    summary = getattr(plan(dataset, **settings).applied.get("cache"), "summary", None)
+    return summary and ("by key" if "by key" in summary else "plain")
+
+
 def test_the_budget_decides(files):
     dataset = tf.data.TFRecordDataset(files).map(decode)
-    needed = plan(dataset).cache_bytes
-    assert "cache" in plan(dataset, needed).applied
-    assert "the budget is" in plan(dataset, needed - 1).refused["cache"]
-    assert "cache" not in plan(dataset, 0).applied
+    needed = plan(dataset).cache_bytes + plan(dataset).buffer_bytes
+    assert _kind(dataset, memory_budget=needed * 2) == "plain"
+    assert _kind(dataset, memory_budget=needed - 1) == "by key"
+    assert _kind(dataset, memory_budget=0) is None
 
 
-def test_no_cache_that_would_never_fill(files):
-    assert "never fill" in plan(tf.data.TFRecordDataset(files).map(decode).take(3)).refused["cache"]
+def test_no_plain_cache_that_would_never_fill(files):
+    assert _kind(tf.data.TFRecordDataset(files).map(decode).take(3)) == "by key"
 
 
 def test_no_cache_for_one_pass_in_graph_mode(files):
@@ -50,9 +55,9 @@ def test_no_cache_for_one_pass_in_graph_mode(files):
         assert "only once" in plan(tf.data.TFRecordDataset(files).map(decode)).refused["cache"]
 
 
-def test_no_cache_behind_a_random_choice(files):
+def test_no_plain_cache_behind_a_random_choice(files):
     records = tf.data.TFRecordDataset(files).filter(lambda _: tf.random.uniform([]) < 0.5)
-    assert "cache" not in plan(records.map(decode)).applied
+    assert _kind(records.map(decode)) == "by key"
 
 
 def test_no_cache_of_a_subset_that_changes_every_epoch(files):
@@ -66,7 +71,7 @@ def test_a_validation_split_is_cached(files):
 
 def test_no_shared_cache_where_workers_shard_the_files(files, monkeypatch):
     monkeypatch.setenv("TF_CONFIG", "{}")
-    assert "sharding" in plan(tf.data.TFRecordDataset(files).skip(1).map(decode)).refused["cache"]
+    assert _kind(tf.data.TFRecordDataset(files).skip(1).map(decode)) == "by key"
 
 
 def test_sizes_are_sampled_all_along_a_list():
@@ -84,3 +89,14 @@ def test_a_slice_does_not_keep_what_it_was_cut_from():
     before = psutil.Process().memory_info().rss
     elements(dataset)
     assert psutil.Process().memory_info().rss - before < 150e6  # the images take 315 MB
+
+
+def test_small_records_are_cached_a_batch_at_a_time(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("".join(f"{n},{n / 2}\n" for n in range(11)))
+    rows = tf.data.TextLineDataset(str(path)).map(lambda row: tf.io.decode_csv(row, [0, 0.0]))
+    dataset = rows.shuffle(5, seed=1).batch(4)
+    optimized = tfpipe.optimize(dataset)
+    expected = [elements(dataset) for _ in range(2)]
+    assert_same(elements(optimized), expected[0])
+    path.unlink()
+    assert_same(elements(optimized), expected[1])

@@ -29,6 +29,10 @@ _STAGES = {
     "_SkipDataset": ("skip", "count"),
     "_ShardDataset": ("shard", "num_shards index"),
     "_BatchDataset": ("batch", "batch_size drop_remainder"),
+    "_ParallelBatchDataset": (
+        "batch",
+        "batch_size drop_remainder num_parallel_calls deterministic",
+    ),
     "_PaddedBatchDataset": (
         "padded_batch",
         "batch_size padded_shapes padding_values drop_remainder",
@@ -76,9 +80,11 @@ def last_stage(dataset: tf.data.Dataset) -> Node | None:
             return None
     if class_name(dataset) == "_ParallelInterleaveDataset":
         try:
-            settings["deterministic"] = _op_of(dataset).attr["deterministic"].s.decode()
+            settings["deterministic"] = op_of(dataset).attr["deterministic"].s.decode()
         except tf.errors.OpError:  # something upstream cannot be serialized
             return None
+    if class_name(dataset) == "_ParallelBatchDataset":
+        settings["deterministic"] = {"true": True, "false": False}.get(settings["deterministic"])
     if kind == "shuffle":
         seeds = [tf.get_static_value(settings[name]) for name in ("seed", "seed2")]
         if settings["reshuffle_each_iteration"] is False and not any(seeds):
@@ -103,7 +109,7 @@ def _seed_generator(shuffled: tf.data.Dataset) -> Any:
     return shuffled._tfpipe_generator
 
 
-def _op_of(dataset: tf.data.Dataset) -> Any:
+def op_of(dataset: tf.data.Dataset) -> Any:
     """The NodeDef of the last stage, for a setting that its Python object does not keep."""
     if tf.is_symbolic_tensor(variant(dataset)):
         return variant(dataset).op.node_def
@@ -119,19 +125,46 @@ def inputs(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
     return list(dataset._inputs())
 
 
-def is_copied_to_device(dataset: tf.data.Dataset) -> bool:
-    pending, seen = [dataset], set()
+def _everything_under(dataset: tf.data.Dataset) -> dict[int, tf.data.Dataset]:
+    pending, found = [dataset], {}
     while pending:
-        if id(current := unwrap(pending.pop())) not in seen:
-            if class_name(current) == "_CopyToDeviceDataset":
-                return True
-            seen.add(id(current))
+        if id(current := unwrap(pending.pop())) not in found:
+            found[id(current)] = current
             pending += inputs(current)
-    return False
+    return found
 
 
-def checkpoints_symbolically(dataset: tf.data.Dataset) -> bool:
-    return bool(dataset._options_attr.experimental_symbolic_checkpoint)
+def is_copied_to_device(dataset: tf.data.Dataset) -> bool:
+    return "_CopyToDeviceDataset" in map(class_name, _everything_under(dataset).values())
+
+
+def shares_a_shuffle(dataset: tf.data.Dataset) -> bool:
+    """Whether one shuffle feeds two of the inputs of `dataset`."""
+    under = (found for branch in inputs(dataset) for found in _everything_under(branch).values())
+    shuffles = [id(found) for found in under if class_name(found) == "_ShuffleDataset"]
+    return len(set(shuffles)) < len(shuffles)
+
+
+def is_seeded(dataset: Any) -> bool:
+    seeds = (getattr(dataset, name, 0) for name in ("_seed", "_seed2"))
+    return any(tf.get_static_value(seed) != 0 for seed in seeds)
+
+
+def options(dataset: tf.data.Dataset) -> tf.data.Options:
+    """Unlike the method, it does not warn in graph mode."""
+    return dataset._options_attr
+
+
+def is_counter_of_enumerate(dataset: tf.data.Dataset) -> bool:
+    """`enumerate` hides its range behind a dataset that has no Python class of its own."""
+    if class_name(dataset) != "_VariantDataset" or dataset.element_spec != tf.TensorSpec(
+        [], tf.int64
+    ):
+        return False
+    try:
+        return op_of(dataset).op in ("RangeDataset", "RewriteDataset")
+    except tf.errors.OpError:
+        return False
 
 
 def has_other_workers() -> bool:
@@ -153,14 +186,14 @@ def flat_specs(element_spec: Any) -> list[tf.TensorSpec]:
     return list(structure.get_flat_tensor_specs(element_spec))
 
 
-def stand_in(dataset: tf.data.Dataset, original: tf.data.Dataset) -> tf.data.Dataset:
+def stand_in(dataset: tf.data.Dataset, original: tf.data.Dataset, owned: Any) -> tf.data.Dataset:
     """`dataset` with the methods and attributes of `original`, such as Keras's `class_names`."""
     if dataset is original:
         return dataset
     if isinstance(original, dataset_ops.DatasetV1):
         dataset = dataset_ops.DatasetV1Adapter(dataset)
     vars(dataset).update({k: v for k, v in vars(original).items() if not k.startswith("_")})
-    dataset._tfpipe_original = original  # it owns the tables and variables that its maps use
+    dataset._tfpipe_owned = (original, owned)  # the original owns its maps' tables and variables
     return dataset
 
 

@@ -1,11 +1,13 @@
 """Reads and copies the ops of traced functions."""
 
+import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
 
 import tensorflow as tf
 from tensorflow.core.protobuf import queue_runner_pb2
 from tensorflow.python.framework import op_def_registry
+from tensorflow.python.ops import cond_v2, resource_variable_ops
 from tensorflow.python.util import deprecation
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
@@ -56,18 +58,50 @@ def nodes_run_by(op: tf.Operation) -> Iterator[Any]:
                 pending += function.cached_definition.node_def
 
 
-def copy_op(op: tf.Operation, inputs: Sequence[tf.Tensor]) -> tf.Operation:
-    """Adds a copy of `op` to the graph being traced. Seeds are attributes, so they carry over."""
+def branches(conditional: tf.Operation) -> list[Any]:
+    """The graphs of an If's two branches."""
+    return list(cond_v2.get_func_graphs(conditional))
+
+
+# For each graph, the original of each op that is a copy. A traceback must not be kept instead:
+# its Python object does not own its memory.
+_originals: weakref.WeakKeyDictionary[Any, dict[str, tf.Operation]] = weakref.WeakKeyDictionary()
+
+
+def _original_of(op: tf.Operation) -> tf.Operation:
+    return _originals.get(op.graph, {}).get(op.name, op)
+
+
+def frames_of(op: tf.Operation) -> list[tuple[str, int]]:
+    """The files and lines that led to `op`, or to the op that it is a copy of."""
+    return [(frame.filename, frame.lineno) for frame in _original_of(op).traceback or ()]
+
+
+def deleter(resource: tf.Tensor) -> object:
+    """An object that destroys an eager resource when it is collected."""
+    return resource_variable_ops.EagerResourceDeleter(resource, resource.device)
+
+
+def copy_op(
+    op: tf.Operation, inputs: Sequence[tf.Tensor], dtype: tf.DType | None = None
+) -> tf.Operation:
+    """Adds a copy of `op` to the graph being traced. Seeds are attributes, so they carry over.
+
+    With `dtype`, the copy works on that type instead of the op's own `T`.
+    """
     graph = tf.compat.v1.get_default_graph()
     for function in _callees(op.node_def, op.graph):
         graph._add_function_recursive(function)
-    attributes = {
-        name: value for name, value in op.node_def.attr.items() if name != "_class"
-    }  # _class names a neighbour in the old graph
+    attributes = dict(op.node_def.attr)
+    attributes.pop("_class", None)  # it names a neighbour in the old graph
+    types = [tensor.dtype for tensor in op.outputs]
+    if dtype is not None:
+        types = types if op.type == "Shape" else [dtype]
+        attributes["T"] = tf.compat.v1.AttrValue(type=dtype.as_datatype_enum)
     with tf.device(op.device or None):
-        return graph.create_op(
-            op.type, list(inputs), [t.dtype for t in op.outputs], name=op.name, attrs=attributes
-        )
+        copy = graph.create_op(op.type, list(inputs), types, name=op.name, attrs=attributes)
+    _originals.setdefault(graph, {})[copy.name] = _original_of(op)
+    return copy
 
 
 def idle_queue_runner_def(op: tf.Operation) -> Any:

@@ -1,8 +1,10 @@
-"""How much memory a new cache may take."""
+"""How much memory a new dataset may take."""
 
 import operator
 import weakref
+from contextlib import ExitStack, suppress
 
+from tfpipe.cache import ledger
 from tfpipe.hardware import limits, sizes
 
 _SHARE_OF_FREE_MEMORY = 0.25
@@ -11,11 +13,7 @@ _SHARE_OF_FREE_MEMORY = 0.25
 _promised: dict[object, int] = {}
 
 
-def allowance(memory_budget: int | float | str | None) -> int:
-    """The user's budget in bytes or, by default, what is left of the pool for this process."""
-    if memory_budget is None:
-        pool = int(limits.free_memory() * _SHARE_OF_FREE_MEMORY)
-        return max(0, pool - sum(_promised.copy().values()))
+def in_bytes(memory_budget: int | float | str) -> int:
     if isinstance(memory_budget, str):
         if (size := sizes.parse(memory_budget)) is not None:
             return size
@@ -32,8 +30,33 @@ def allowance(memory_budget: int | float | str | None) -> int:
     )
 
 
-def promise(size: int, owner: object) -> None:
-    """Keeps `size` bytes out of the default pool for as long as `owner` lives."""
-    key = object()
-    _promised[key] = size
-    weakref.finalize(owner, _promised.pop, key)
+class Claim:
+    """Memory set aside for one dataset: the user's budget, or what is left of the pool.
+
+    All of it is held while the plan is made, so that jobs which start together see each other.
+    Counting the others twice keeps the pools of any number of jobs within half of what is free.
+    """
+
+    def __init__(self, memory_budget: int | float | str | None) -> None:
+        given = None if memory_budget is None else in_bytes(memory_budget)
+        with ExitStack() as stack:
+            others = 0
+            with suppress(OSError):
+                others = stack.enter_context(ledger.held_by_others()) if given is None else 0
+            pool = int((limits.free_memory() - 2 * others) * _SHARE_OF_FREE_MEMORY)
+            self.size = max(0, pool - sum(_promised.copy().values())) if given is None else given
+            self._hold(self.size)
+
+    def _hold(self, size: int) -> None:
+        _promised.pop(self, None)
+        if size:
+            _promised[self] = size
+        ledger.record(sum(_promised.copy().values()))
+
+    def keep(self, size: int, owner: object) -> None:
+        """Gives back all but `size` now, and the rest when `owner` is collected."""
+        self._hold(size)
+        weakref.finalize(owner, self.release)
+
+    def release(self) -> None:
+        self._hold(0)

@@ -7,15 +7,23 @@ import tensorflow as tf
 
 from tfpipe._tf import datasets
 from tfpipe.pipeline.body import Body
-from tfpipe.pipeline.stages import Interleave, Map
+from tfpipe.pipeline.stages import Interleave, Map, Stage
 
 
-def cached_reader(reader: Interleave, decode: Map, paths: Sequence[bytes]) -> Interleave:
+def cached_reader(
+    reader: Interleave,
+    decode: Sequence[Stage],
+    specs: Sequence[tf.TensorSpec],
+    paths: Sequence[bytes],
+) -> Interleave:
     """`reader` followed by `decode`, with what each of `paths` yields kept after one pass."""
 
     def decoded(path: tf.Tensor) -> tf.data.Dataset:
         (records,) = reader.body.inline([path])
-        return decode.apply(tf.data.experimental.from_variant(records, reader.element_spec))
+        dataset = tf.data.experimental.from_variant(records, reader.element_spec)
+        for stage in decode:
+            dataset = stage.apply(dataset)
+        return dataset
 
     # One traced function makes all the caches, which costs far less than a Python call each.
     make_cache = Body.trace(
@@ -34,5 +42,5 @@ def cached_reader(reader: Interleave, decode: Map, paths: Sequence[bytes]) -> In
         choices = tf.stack([datasets.variant(decoded(path)), cache])
         return [tf.gather(choices, tf.cast(tf.reduce_any(matches), tf.int32))]
 
-    spec = tf.data.DatasetSpec(decode.body.output_spec)
+    spec = tf.data.DatasetSpec(tuple(specs))
     return replace(reader, body=Body.trace(select, reader.body.input_specs, spec), is_cached=True)

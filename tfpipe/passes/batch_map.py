@@ -15,47 +15,39 @@ import tensorflow as tf
 
 from tfpipe._tf import datasets
 from tfpipe.hardware import limits
-from tfpipe.passes import probe
+from tfpipe.passes import buffers, maps
 from tfpipe.passes.outcome import Applied, Settings
 from tfpipe.pipeline import batched, surgery
 from tfpipe.pipeline.body import Body, static_bytes
 from tfpipe.pipeline.effects import Effect
-from tfpipe.pipeline.stages import Map, Method, Pipeline, Shuffle, constant, only_reorders
+from tfpipe.pipeline.stages import Map, Pipeline, only_reorders
 
 _LARGEST_LOOPED_INPUT = 64_000  # above this, copying into the batch costs more than a hand-off
-_MOST_BUFFER_GROWTH = 64_000_000
-_SHORT_STRING = 1_000  # a buffer of paths or lines is small at any length
-_MOST_BYTES_IN_FLIGHT = 512_000_000
 
 
 def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
-    stages = pipeline.stages
-    found = [(i, s) for i, s in enumerate(stages) if isinstance(s, Method) and s.name == "batch"]
-    if not found:
+    end, stages = maps.first_batch(pipeline), pipeline.stages
+    if end is None or settings.skips_errors:
         return None
-    end, batch = found[0]
-    if pipeline.before(end).effect is Effect.STATE:
-        return None
+    batch = stages[end]
     start = _first_movable(pipeline, end)
     if start is None:
         return None
-    maps = [stage for stage in stages[start:end] if isinstance(stage, Map)]
+    moved = [stage for stage in stages[start:end] if isinstance(stage, Map)]
     crossed = [stage for stage in stages[start:end] if not isinstance(stage, Map)]
-    whole = surgery.join([stage.body for stage in maps])
+    whole = surgery.join([stage.body for stage in moved])
     head, arithmetic = surgery.split_off_arithmetic(whole)
-    keeps_length = all(stage.preserve_cardinality for stage in maps)
+    keeps_length = all(stage.preserve_cardinality for stage in moved)
 
-    in_loop = _can_loop(whole)
+    in_loop = _can_loop(whole) and not moved[0].overlapped_reads
     if not in_loop and not arithmetic.steps:
         return None
-    kept = [] if in_loop else [replace(maps[0], body=head, preserve_cardinality=keeps_length)]
+    kept = [] if in_loop else [replace(moved[0], body=head, preserve_cardinality=keeps_length)]
     batches = pipeline.before(start).then(*kept, *crossed, batch)
     # XLA may round the last bit differently, which a later map could turn into another integer.
     may_fuse = not any(isinstance(stage, Map) for stage in stages[end:])
-    batch_size = constant(batch.arguments["batch_size"])
-    batch_bytes = (static_bytes(whole.output_specs) or 0) * (batch_size or 0)
-    cores = limits.cores()
-    calls = min(cores, max(2, _MOST_BYTES_IN_FLIGHT // batch_bytes)) if batch_bytes else 2
+    room, cores = buffers.plan(pipeline, settings), limits.cores()
+    calls = room.calls
 
     def per_batch(flat: list[tf.Tensor]) -> list[tf.Tensor]:
         if in_loop:
@@ -69,7 +61,7 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
     )
     rewritten = batches.then(Map(body, keeps_length, calls, "true"), *stages[end + 1 :])
     summary = "one map call per batch" if in_loop else "arithmetic per batch"
-    return Applied(rewritten, summary, buffer_bytes=calls * batch_bytes)
+    return Applied(rewritten, summary, buffer_bytes=calls * room.batch_bytes)
 
 
 def _first_movable(pipeline: Pipeline, end: int) -> int | None:
@@ -79,10 +71,11 @@ def _first_movable(pipeline: Pipeline, end: int) -> int | None:
     for index in reversed(range(end)):
         stage = stages[index]
         if isinstance(stage, Map):
-            if stage.effect is Effect.SEEDED and candidates:
+            keeps_its_threads = stage.effect is Effect.SEEDED or stage.overlapped_reads
+            if keeps_its_threads and candidates:
                 break
             candidates.insert(0, index)
-            if stage.effect is Effect.SEEDED:
+            if keeps_its_threads:
                 break
         elif not only_reorders(stage):
             break
@@ -94,7 +87,7 @@ def _first_movable(pipeline: Pipeline, end: int) -> int | None:
         if not all(map(_can_loop, bodies[:1])):
             if start == candidates[-1]:
                 return start
-        elif _buffers_stay_small(pipeline, start, end):
+        elif maps.buffers_stay_small(pipeline, start, end):
             return start
     return None
 
@@ -111,27 +104,3 @@ def _can_loop(body: Body) -> bool:
         return False
     numbers = static_bytes(spec for spec in specs if spec.dtype != tf.string) or 0
     return numbers <= _LARGEST_LOOPED_INPUT
-
-
-def _buffers_stay_small(pipeline: Pipeline, start: int, end: int) -> bool:
-    """Whether the shuffles can hold the maps' input instead of their output."""
-    for index in range(start, end):
-        shuffle = pipeline.stages[index]
-        if not isinstance(shuffle, Shuffle):
-            continue
-        before, after = _size(pipeline.before(start)), _size(pipeline.before(index))
-        if before is None:
-            return False
-        growth = before - (after or 0)
-        length = constant(shuffle.buffer_size) or -1
-        if growth > _SHORT_STRING and not 0 < growth * length <= _MOST_BUFFER_GROWTH:
-            return False
-    return True
-
-
-def _size(pipeline: Pipeline) -> float | None:
-    known = static_bytes(datasets.flat_specs(pipeline.build().element_spec))
-    if known is not None:
-        return known
-    sample = probe.sample(pipeline)
-    return None if sample is None else sample.mean_bytes

@@ -1,21 +1,21 @@
 """Keeps the result of the pure, costly start of a pipeline in memory after the first epoch.
 
 The cache stands ahead of every shuffle and random op, and ahead of a cast to a wider type.
-The order of the elements does not change. There is no cache when the source is not pure, when
-the data would not be read twice or to its end, or when its size is unknown or over the budget.
+The order of the elements does not change. It is the faster of the two caches, but has no cap, so
+it applies only when its size is certain and fits, and the data is read twice and to its end.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import tensorflow as tf
 from rich.filesize import decimal
 
-from tfpipe._tf import datasets, graphs
+from tfpipe._tf import datasets
 from tfpipe.cache import per_file
 from tfpipe.hardware import limits
-from tfpipe.passes import probe
+from tfpipe.passes import caching, maps, probe, probe_files
 from tfpipe.passes.outcome import Applied, Refused, Settings
-from tfpipe.pipeline import surgery
+from tfpipe.pipeline import surgery, vectorize
 from tfpipe.pipeline.body import Body, static_bytes
 from tfpipe.pipeline.effects import Effect
 from tfpipe.pipeline.stages import (
@@ -32,10 +32,8 @@ from tfpipe.pipeline.stages import (
     only_reorders,
 )
 
-_MAKES_VIEW = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack"}
 _BYTES_PER_TENSOR = 256  # TensorFlow's bookkeeping and alignment
-_MARGIN_FOR_SAMPLED_SIZES = 1.5
-_LONGEST_WAIT_S = 30  # for the first batch, when decoding moves ahead of a shuffle
+_LONGEST_WAIT_S = 2  # for the first batch, when decoding moves ahead of a shuffle
 
 
 @dataclass(frozen=True)
@@ -48,79 +46,88 @@ class _Site:
     downstream: tuple[Stage, ...]
 
     @property
-    def reader_index(self) -> int | None:
-        stages = self.upstream.stages
-        return next((i for i, stage in enumerate(stages) if isinstance(stage, Interleave)), None)
-
-    @property
     def is_per_file(self) -> bool:
         """One cache of the whole would freeze the order of the files.
 
         In eager mode it would also be shared by the shards that tf.distribute makes of them.
         """
-        ends_in_reader = self.reader_index == len(self.upstream.stages) - 1
+        ends_in_reader = self.upstream.reader_index == len(self.upstream.stages) - 1
         can_be_sharded = ends_in_reader and tf.executing_eagerly()
         return can_be_sharded or any(map(_varies_order, self.upstream.stages))
 
 
 def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
     site = _find_site(pipeline)
-    if settings.memory_budget == 0 or site is None:
+    if settings.memory_budget == 0 or site is None or settings.is_branch:
         return None
-    if reason := _why_never_reused(site):
+    if reason := _why_not(pipeline, site, settings):
         return Refused(reason)
-    if datasets.checkpoints_symbolically(pipeline.build()):
-        return Refused("a symbolic checkpoint cannot hold a cache")
-    if site.reader_index is not None and not site.is_per_file and datasets.has_other_workers():
-        return Refused("it would stand in the way of sharding by file")
-    if not probe.can_run(site.upstream):
-        return Refused("what feeds the map is not known to be the same in every epoch")
-
     whole = surgery.join([stage.body for stage in site.maps])
     head, arithmetic = surgery.split_off_arithmetic(whole)
-    keeps_length = all(stage.preserve_cardinality for stage in site.maps)
-    copy = Body.trace(_copied, head.output_specs)
-    if any(node.op in _MAKES_VIEW for op in head.ops for node in graphs.nodes_run_by(op)):
-        head = surgery.join([head, copy])  # a slice would keep all that it was cut from
-    decode = Map(head, keeps_length, tf.data.AUTOTUNE, "true")
-    widen = Map(Body.trace(arithmetic.apply, head.output_specs, whole.output_spec), keeps_length)
-
-    count, paths = _count(site)
-    sample = None if count is None else probe.sample(site.upstream.then(decode))
-    if count is None or sample is None:
-        return Refused("the size of the data could not be measured")
-    each = static_bytes(head.output_specs) or sample.mean_bytes * _MARGIN_FOR_SAMPLED_SIZES
+    each = static_bytes(head.output_specs)
+    count, paths = (None, []) if each is None else _count(site)
+    if each is None or count is None:
+        return Refused("the size of the data is not certain")
     size = int(count * (each + _BYTES_PER_TENSOR * len(head.outputs)) * _copies(site, len(paths)))
-    if size > settings.memory_budget:
+    if size > caching.allowance(pipeline, settings):
         budget = decimal(settings.memory_budget)
-        return Refused(f"it needs {decimal(size)} and the budget is {budget}")
-    if _first_batch_needs(site, count) * sample.seconds_each / limits.cores() > _LONGEST_WAIT_S:
+        return Refused(f"it needs {decimal(size)} beside the buffers, and the budget is {budget}")
+
+    model = replace(
+        maps.joined(site.maps, head), num_parallel_calls=tf.data.AUTOTUNE, deterministic="true"
+    )
+    decode = replace(model, body=caching.owning_its_results(head))
+    filling = _in_chunks(site, decode) or [decode]
+    sample = probe.sample(site.upstream.then(decode))
+    threads = decode.overlapped_reads or limits.cores()
+    if sample is None:
+        return Refused("the data could not be read")
+    if (
+        len(filling) == 1
+        and _first_batch_needs(site, count) * sample.seconds_each > _LONGEST_WAIT_S * threads
+    ):
         return Refused(f"filling it would hold up the first batch for over {_LONGEST_WAIT_S} s")
 
     if site.is_per_file:
         reader = site.upstream.stages[-1]
         assert isinstance(reader, Interleave)
-        cached = site.upstream.before(-1).then(per_file.cached_reader(reader, decode, paths))
+        cached = site.upstream.before(-1).then(
+            per_file.cached_reader(reader, filling, head.output_specs, paths)
+        )
     else:
-        cached = site.upstream.then(decode, Method("cache"))
-    if _may_reach_python(site):
-        # A py_func gets an array over the cached memory, and may change it in place.
-        cached = cached.then(Map(copy, keeps_length))
-    rewritten = cached.then(*site.crossed, widen, *site.downstream)
-    return Applied(rewritten, f"cache {count:,} examples", cache_bytes=size)
+        cached = site.upstream.then(*filling, Method("cache"))
+    keeps_length = decode.preserve_cardinality
+    widen = Map(Body.trace(arithmetic.apply, head.output_specs, whole.output_spec), keeps_length)
+    copies = caching.may_reach_python(site.downstream)
+    later = [
+        *[Map(caching.copying(head.output_specs), keeps_length)] * copies,
+        *site.crossed,
+        widen,
+        *site.downstream,
+    ]
+    return Applied(
+        cached.then(*later),
+        f"cache {count:,} examples",
+        cache_bytes=size,
+        when_full=lambda: caching.stand_in(site.upstream, decode, later),
+    )
 
 
-def _copied(flat: list[tf.Tensor]) -> list[tf.Tensor]:
-    return [t if t.dtype in (tf.string, tf.variant) else tf.raw_ops.DeepCopy(x=t) for t in flat]
-
-
-def _may_reach_python(site: _Site) -> bool:
-    for stage in site.downstream:
-        if stage.effect is Effect.STATE:
-            break
-        if is_method(stage, "batch", "padded_batch"):  # which copies
-            return False
-    return True
+def _in_chunks(site: _Site, decode: Map) -> list[Stage] | None:
+    """Decodes small records a batch at a time. A bad one then costs a batch, as it did before."""
+    batch = next((stage for stage in site.downstream if is_method(stage, "batch")), None)
+    if not isinstance(batch, Method) or not vectorize.may_apply(decode.body):
+        return None
+    if site.upstream.reader_index is None:  # unbatch would lose a length that is known
+        return None
+    specs = [tf.TensorSpec([None, *spec.shape], spec.dtype) for spec in decode.body.input_specs]
+    results = tuple(
+        tf.TensorSpec([None, *spec.shape], spec.dtype) for spec in decode.body.output_specs
+    )
+    if (body := vectorize.over_batch(decode.body, specs, results)) is None:
+        return None
+    chunks = Method("batch", {"batch_size": batch.arguments["batch_size"]})
+    return [chunks, replace(decode, body=body), Method("unbatch")]
 
 
 def _varies_order(stage: Stage) -> bool:
@@ -131,8 +138,7 @@ def _varies_order(stage: Stage) -> bool:
 def _find_site(pipeline: Pipeline) -> _Site | None:
     """The last place that a pure, costly map can reach."""
     stages = pipeline.stages
-    readers = [i for i, stage in enumerate(stages) if isinstance(stage, Interleave)]
-    start = readers[0] + 1 if readers else 0
+    start = 0 if pipeline.reader_index is None else pipeline.reader_index + 1
     site = None
     for first in range(start, len(stages)):
         upstream = pipeline.before(first)
@@ -159,37 +165,32 @@ def _site_from(upstream: Pipeline, following: tuple[Stage, ...]) -> _Site | None
     return _Site(upstream, maps, crossed, following[run_length:])
 
 
-def _why_never_reused(site: _Site) -> str | None:
-    later = [*site.crossed, *site.downstream]
-    repeats = [
-        stage
-        for stage in (*site.upstream.stages, *later)
-        if isinstance(stage, Repeat) and constant(stage.count) not in (0, 1)
-    ]
-    # In graph mode a cache lasts only as long as its iterator.
-    if not repeats and not tf.executing_eagerly():
+def _why_not(pipeline: Pipeline, site: _Site, settings: Settings) -> str | None:
+    if not caching.is_read_again(pipeline, settings):
         return "the data is read only once"
+    later = [*site.crossed, *site.downstream]
     for stage in (*site.upstream.stages, *later):
-        if stage in repeats:
+        if isinstance(stage, Repeat) and constant(stage.count) not in (0, 1):
             break
         if stage in later and is_method(stage, "take"):
             return "take() stops before the end of the data, so a cache would never fill"
+    if datasets.options(pipeline.build()).experimental_symbolic_checkpoint:
+        return "a symbolic checkpoint cannot hold a cache"
+    has_reader = site.upstream.reader_index is not None
+    if has_reader and not site.is_per_file and datasets.has_other_workers():
+        return "it would stand in the way of sharding by file"
+    if probe.one_pass(site.upstream).effect is not Effect.PURE or not probe.can_run(site.upstream):
+        return "what feeds the map is not known to be the same in every epoch"
     return None
 
 
 def _count(site: _Site) -> tuple[int | None, list[bytes]]:
     """At most how many elements reach the cache, and the files that they come from."""
-    index = site.reader_index
-    if index is None:
+    if site.upstream.reader_index is None:
         known = probe.length(site.upstream)
         return (probe.length(site.upstream.before(0)) if known is None else known), []
-    reader = site.upstream.stages[index]
-    assert isinstance(reader, Interleave)
-    listed = probe.files(site.upstream.before(index))
-    typical = probe.sample(site.upstream.before(index + 1))
-    if listed is None or typical is None:
-        return None, []
-    return probe.records(reader, listed, typical), list(dict.fromkeys(listed.paths))
+    survey = probe_files.survey(site.upstream)
+    return (None, []) if survey is None else (survey.records, survey.paths)
 
 
 def _copies(site: _Site, file_count: int) -> float:

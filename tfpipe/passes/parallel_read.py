@@ -5,34 +5,35 @@ The order stays the same. Nothing changes when the files cannot be listed, or wh
 picks the cycle length and the order is fixed: it picks differently for the two kinds.
 """
 
-import os
 from dataclasses import replace
 
 import tensorflow as tf
 
 from tfpipe._tf import graphs
-from tfpipe.hardware import storage
-from tfpipe.passes import probe
+from tfpipe.passes import probe, probe_files
 from tfpipe.passes.outcome import Applied, Settings
 from tfpipe.pipeline.effects import Effect
 from tfpipe.pipeline.stages import Interleave, Pipeline, Shuffle, constant
 
 _LARGE_RECORD_BYTES = 64_000
+_MOST_OPENED_AHEAD, _BYTES_PER_OPEN_FILE = 16, 16_000_000
 
 
 def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
-    found = [(i, s) for i, s in enumerate(pipeline.stages) if isinstance(s, Interleave)]
-    if not found:
+    if (index := pipeline.reader_index) is None:
         return None
-    index, reader = found[0]
+    reader = pipeline.stages[index]
+    assert isinstance(reader, Interleave)
     upstream = pipeline.before(index)
     if reader.effect is not Effect.PURE or (listed := probe.files(upstream)) is None:
         return None
     own_cycle = reader.cycle_length is None or (constant(reader.cycle_length) or 0) > 0
     is_parallel = reader.num_parallel_calls is not None
-    local = storage.is_local(os.fsdecode(listed.paths[0]))
+    waits = probe_files.opens_wait(listed.paths)
 
-    if not local or reader.body.is_costly or _decompresses(reader):
+    if waits and is_parallel:
+        reader, summary = replace(reader, opened_ahead=_opened_ahead(settings)), "open files ahead"
+    elif waits or reader.body.is_costly or _decompresses(reader):
         if is_parallel or not own_cycle:
             return None
         cycle_length = 1 if reader.cycle_length is None else reader.cycle_length
@@ -41,6 +42,7 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
             cycle_length=cycle_length,
             num_parallel_calls=tf.data.AUTOTUNE,
             deterministic="true",
+            opened_ahead=_opened_ahead(settings) if waits else tf.data.AUTOTUNE,
         )
         summary = "parallel read"
     else:
@@ -51,6 +53,10 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
             return None
         reader, summary = replace(reader, num_parallel_calls=None), "read local files in one thread"
     return Applied(upstream.then(reader, *pipeline.stages[index + 1 :]), summary)
+
+
+def _opened_ahead(settings: Settings) -> int:
+    return max(1, min(_MOST_OPENED_AHEAD, settings.buffer_bytes // _BYTES_PER_OPEN_FILE))
 
 
 def _decompresses(reader: Interleave) -> bool:

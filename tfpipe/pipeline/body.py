@@ -16,6 +16,9 @@ _COSTLY_OP = re.compile(
     r"(Decode|Parse|Resize|ReadFile|CropAndResize|ScaleAndTranslate|String|Unicode|StaticRegex"
     r"|Regex|AudioSpectrogram|Mfcc|I?R?FFT|Conv|MatMul|BatchMatMul|ImageProjective).*"
 )
+_HEAVY_OP = re.compile(
+    r"ReadFile|Decode(AndCrop)?(Jpeg|Png|Gif|Bmp|WebP|Image|Wav|Compressed)|AudioSpectrogram|Mfcc"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,10 +73,19 @@ class Body:
         return effects.of_ops(self.ops)
 
     @cached_property
+    def nodes(self) -> list[Any]:
+        """The NodeDefs of all that it runs, in the functions that it calls too."""
+        return [node for op in self.ops if op.type != "Const" for node in graphs.nodes_run_by(op)]
+
+    @property
     def is_costly(self) -> bool:
         """Whether it does much more than move numbers about."""
-        nodes = (node for op in self.ops for node in graphs.nodes_run_by(op))
-        return any(_COSTLY_OP.fullmatch(node.op) for node in nodes)
+        return any(_COSTLY_OP.fullmatch(node.op) for node in self.nodes)
+
+    @property
+    def is_heavy(self) -> bool:
+        """Whether it reads a file or decodes media, which takes far longer than a look-up."""
+        return any(_HEAVY_OP.fullmatch(node.op) for node in self.nodes)
 
     @cached_property
     def constants(self) -> set[tf.Operation]:
@@ -120,6 +132,40 @@ class Body:
         results = [values[tensor.ref()] for tensor in wanted]
         with tf.control_dependencies(awaited):
             return [tf.identity(result) for result in results]
+
+
+class Copier:
+    """Copies a whole body into the function being traced. A subclass replaces some of its ops."""
+
+    def __init__(self, body: Body, inputs: Sequence[tf.Tensor]) -> None:
+        self.body = body
+        self.values = {old.ref(): new for old, new in zip(body.inputs, inputs, strict=True)}
+        self.values.update((inner.ref(), outer) for outer, inner in body.function.graph.captures)
+        self._copies: dict[tf.Operation, tf.Operation] = {}
+
+    def run(self) -> list[tf.Tensor]:
+        for op in self.body.ops:
+            self.copy(op)
+        return [self.value(output) for output in self.body.outputs]
+
+    def value(self, old: tf.Tensor) -> tf.Tensor:
+        return self.values[old.ref()]
+
+    def set(self, op: tf.Operation, *results: tf.Tensor) -> None:
+        for old, new in zip(op.outputs, results, strict=True):
+            new.set_shape(old.shape)
+            self.values[old.ref()] = new
+
+    def after_checks_of(self, op: tf.Operation) -> Any:
+        return tf.control_dependencies(
+            [self._copies[c] for c in op.control_inputs if c in self._copies]
+        )
+
+    def copy(self, op: tf.Operation) -> None:
+        inputs = [self.value(tensor) for tensor in op.inputs]
+        with self.after_checks_of(op):
+            self._copies[op] = graphs.copy_op(op, inputs)
+        self.set(op, *self._copies[op].outputs)
 
 
 def _copy(

@@ -19,6 +19,8 @@ class Effect(enum.IntEnum):
     STATE = 3  # reads or changes something else
 
 
+MEMO_SCOPE = "tfpipe_memo"
+
 # Flagged stateful only to keep the graph optimizer off them, or pure if their functions are.
 _PURE_OPS = {
     *("Assert", "CheckNumerics", "DeepCopy", "ReadFile", "MatchingFiles"),
@@ -42,7 +44,18 @@ def of_seeds(seed: int | None, seed2: int | None) -> Effect:
     return Effect.RANDOM if seed == 0 and seed2 == 0 else Effect.SEEDED
 
 
+def is_memo(node: Any) -> bool:
+    """Whether `node` belongs to tfpipe's cache by key, whose state changes no result."""
+    return MEMO_SCOPE in node.name
+
+
+def draws(op: tf.Operation) -> bool:
+    return any("Random" in node.op or "seed2" in node.attr for node in graphs.nodes_run_by(op))
+
+
 def _of_node(node: Any) -> Effect:
+    if is_memo(node) and graphs.is_stateful(node.op):
+        return Effect.RANDOM
     if node.op in _PURE_OPS or _PURE_DATASET.fullmatch(node.op):
         return Effect.PURE
     if "seed" in node.attr and "seed2" in node.attr:  # not all of these are flagged stateful

@@ -17,9 +17,10 @@ _EFFECT_OF_CLASS = {
     **dict.fromkeys(
         [
             *("CacheDataset", "_ConcatenateDataset", "_IgnoreErrorsDataset", "_WindowDataset"),
-            *("_ParallelBatchDataset", "ParallelInterleaveDataset", "_AssertCardinalityDataset"),
+            *("ParallelInterleaveDataset", "_AssertCardinalityDataset"),
             *("_RestructuredDataset", "_ScanDataset", "_TakeWhileDataset", "CsvDatasetV2"),
-            "_ShuffleDataset",
+            *("_ShuffleDataset", "_DirectedInterleaveDataset", "_GroupByWindowDataset"),
+            *("_DenseToRaggedDataset", "_RebatchDataset", "_UniqueDataset", "_RandomDataset"),
         ],
         Effect.RANDOM,
     ),
@@ -29,13 +30,15 @@ _EFFECT_OF_CLASS = {
 _DEEPEST_TREE = 50
 
 
-def read(dataset: tf.data.Dataset, depth: int = 0) -> Pipeline:
+def read(dataset: tf.data.Dataset, depth: int = 0, effects_too: bool = True) -> Pipeline:
+    """Without `effects_too`, the source counts as having state, and is not looked into."""
     found: list[Stage] = []
     while node := datasets.last_stage(dataset):
         found.append(_stage(node, dataset))
         dataset = node.input
     source = datasets.unwrap(dataset)
-    return Pipeline(source, _source_effect(source, depth), tuple(reversed(found)))
+    effect = _source_effect(source, depth) if effects_too else Effect.STATE
+    return Pipeline(source, effect, tuple(reversed(found)))
 
 
 def _stage(node: datasets.Node, dataset: tf.data.Dataset) -> Stage:
@@ -59,11 +62,15 @@ def _stage(node: datasets.Node, dataset: tf.data.Dataset) -> Stage:
 
 
 def _source_effect(source: tf.data.Dataset, depth: int) -> Effect:
+    if datasets.is_counter_of_enumerate(source):
+        return Effect.PURE
     found = [_EFFECT_OF_CLASS.get(datasets.class_name(source), Effect.STATE)]
     if found == [Effect.STATE] or depth > _DEEPEST_TREE:
         return Effect.STATE
     for upstream in (read(branch, depth + 1) for branch in datasets.inputs(source)):
         repeats = any(isinstance(stage, stages.Repeat) for stage in upstream.stages)
         found += [upstream.effect, Effect.RANDOM if repeats else Effect.PURE]
+    if datasets.is_seeded(source):
+        found.append(Effect.SEEDED)
     found += [effects.of_ops(f.graph.get_operations()) for f in datasets.functions(source)]
     return max(found)

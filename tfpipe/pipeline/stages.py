@@ -28,6 +28,11 @@ class FunctionStage(Stage):
     def effect(self) -> Effect:
         return self.body.effect
 
+    @property
+    def is_cache(self) -> bool:
+        """Whether running it would fill one of tfpipe's caches."""
+        return any(map(effects.is_memo, self.body.nodes))
+
     def _build(self, op: Any, dataset: tf.data.Dataset, spec: Any, **arguments: Any) -> Any:
         captured = self.body.function.captured_inputs
         return datasets.RebuiltDataset(
@@ -42,6 +47,7 @@ class Map(FunctionStage):
     deterministic: str = "default"
     force_synchronous: bool = False
     use_unbounded_threadpool: bool | None = False
+    overlapped_reads: int = 0  # how many threads of its own it gets, to wait for files in
 
     @property
     def is_pinned(self) -> bool:
@@ -54,7 +60,14 @@ class Map(FunctionStage):
 
     def apply(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
         arguments: dict[str, Any]
-        if self.num_parallel_calls is None:
+        if self.overlapped_reads:
+            op = tf.raw_ops.ParallelMapDatasetV2
+            arguments = {
+                "num_parallel_calls": self.overlapped_reads,
+                "deterministic": "true" if self.num_parallel_calls is None else self.deterministic,
+                "use_unbounded_threadpool": True,
+            }
+        elif self.num_parallel_calls is None:
             op, arguments = tf.raw_ops.MapDataset, {"force_synchronous": self.force_synchronous}
         else:
             op = tf.raw_ops.ParallelMapDatasetV2
@@ -81,12 +94,16 @@ class Interleave(FunctionStage):
     block_length: Any = 1
     num_parallel_calls: Any = None
     deterministic: str = "default"
+    opened_ahead: int = tf.data.AUTOTUNE
     is_cached: bool = False
 
     @property
     def effect(self) -> Effect:
-        # tfpipe's own cache has no side effects, but a probe must not fill it.
         return Effect.RANDOM if self.is_cached else self.body.effect
+
+    @property
+    def is_cache(self) -> bool:
+        return self.is_cached
 
     @property
     def element_spec(self) -> Any:
@@ -103,7 +120,7 @@ class Interleave(FunctionStage):
                 num_parallel_calls=self.num_parallel_calls,
                 deterministic=self.deterministic,
                 buffer_output_elements=tf.data.AUTOTUNE,
-                prefetch_input_elements=tf.data.AUTOTUNE,
+                prefetch_input_elements=self.opened_ahead,
             )
         return self._build(op, dataset, self.element_spec, **arguments)
 
@@ -185,6 +202,18 @@ class Pipeline:
     @property
     def effect(self) -> Effect:
         return max([self.source_effect, *(stage.effect for stage in self.stages)])
+
+    @property
+    def reader_index(self) -> int | None:
+        return next((i for i, s in enumerate(self.stages) if isinstance(s, Interleave)), None)
+
+    @property
+    def has_cache(self) -> bool:
+        """One of tfpipe's own."""
+        return any(
+            stage.is_cache if isinstance(stage, FunctionStage) else is_method(stage, "cache")
+            for stage in self.stages
+        )
 
     def before(self, index: int) -> "Pipeline":
         return replace(self, stages=self.stages[:index])

@@ -54,6 +54,47 @@ def split_at_randomness(body: Body) -> tuple[Body, Body] | None:
     return head, rest
 
 
+def up_to(body: Body, wanted: Sequence[tf.Tensor]) -> Body:
+    """The part of `body` that computes `wanted`."""
+    needed = ancestors(tensor.op for tensor in wanted)
+    return Body.trace(
+        lambda flat: body.replay(needed, zip(body.inputs, flat, strict=True), wanted),
+        body.input_specs,
+    )
+
+
+def split_by_inputs(body: Body, chosen: Sequence[int]) -> tuple[Body, Body] | None:
+    """What a pure `body` makes from the `chosen` inputs alone, and the rest.
+
+    The rest takes all the inputs, and then the results of the first part.
+    """
+    keys = [body.inputs[index] for index in chosen]
+    early = {tensor.op for tensor in keys} | body.constants
+    for op in body.ops:
+        if early.issuperset(needs(op)):
+            early.add(op)
+    first = [op for op in body.ops if op in early]
+    second = [op for op in body.ops if op not in early]
+    read = [tensor for op in second for tensor in op.inputs] + body.outputs
+    crossing = _unique([t for t in read if t.op in first and t.op not in body.constants])
+    if not crossing:
+        return None
+    head = Body.trace(
+        lambda flat: body.replay(first, zip(keys, flat, strict=True), crossing), specs_of(keys)
+    )
+    given = [*body.inputs, *crossing]
+    rest = Body.trace(
+        lambda flat: body.replay(second, zip(given, flat, strict=True), body.outputs),
+        specs_of(given),
+        body.output_spec,
+    )
+    return head, rest
+
+
+def is_only_arithmetic(body: Body) -> bool:
+    return all(op.type in _ARITHMETIC or op in body.constants for op in body.ops)
+
+
 @dataclass(frozen=True)
 class Arithmetic:
     """The casts and scaling that end a body. They apply to a batch as they do to an example."""

@@ -1,0 +1,86 @@
+"""tfpipe.explain: what optimize would do, why, and what it gains."""
+
+from dataclasses import dataclass
+
+import tensorflow as tf
+from rich.filesize import decimal
+
+from tfpipe import _optimize
+from tfpipe._tf import graphs
+from tfpipe.cache.budget import Claim
+from tfpipe.passes import gains
+from tfpipe.passes.outcome import Settings
+from tfpipe.pipeline import describe
+from tfpipe.pipeline import device as devices
+from tfpipe.pipeline.read import read
+
+
+@dataclass(frozen=True, repr=False)
+class Explanation:
+    _text: str
+
+    def __str__(self) -> str:
+        return self._text
+
+    def __repr__(self) -> str:
+        return "<tfpipe plan; str() gives its text>"
+
+
+@graphs.not_autographed
+def explain(
+    dataset: tf.data.Dataset,
+    *,
+    memory_budget: int | str | None = None,
+    device: str | None = None,
+    approximate: bool = False,
+) -> Explanation:
+    """Prints what `optimize` would do with the same arguments, and returns that plan.
+
+    It shows the pipeline before and after, each rewrite with its reason and measured gain, each
+    refusal, the memory, and bugs that the pipeline already has. `str()` of the result is the same
+    text. `dataset` is not changed or consumed.
+    """
+    _optimize.require_dataset(dataset, "explain")
+    target, claim = devices.resolve(device), Claim(memory_budget)
+    claim.release()  # nothing is kept
+    settings = Settings(claim.size, approximate)
+    result = _optimize.rewrite(dataset, settings, target)
+    plan = result.plan
+    with tf.device("/device:CPU:0"), _optimize.progress() as progress:
+        measured = gains.measure(plan, settings, progress)
+
+    before = describe.lines(read(dataset, effects_too=False)) if "read" not in plan.failed else []
+    costs = [
+        f"{line}  [{measured.stages[line]}]" if line in measured.stages else line for line in before
+    ]
+    rewrites = [
+        f"{step.outcome.summary}: {step.rewrite.reason} ({_gain(measured.steps.get(id(step)))})"
+        for each in plan.all_plans()
+        for step in each.steps
+    ]
+    memory = f"{decimal(plan.cache_bytes)} for caches and {decimal(plan.buffer_bytes)} for buffers"
+    sections = {
+        "Before": costs,
+        "After": [*plan.lines(), *result.on_device],
+        "Rewrites": [
+            *rewrites,
+            *(f"{line}: copies run ahead of the step" for line in result.on_device),
+        ]
+        or ["none"],
+        "Refused": [f"{name}: {reason}" for name, reason in result.refused],
+        "Memory": [f"up to {memory}, of a budget of {decimal(claim.size)}"],
+        "Warnings": result.warnings,
+    }
+    if _optimize.is_disabled():
+        sections["Note"] = ["TFPIPE_DISABLE is set, so optimize does none of this"]
+    text = "\n".join(
+        "\n".join([title, *(f"  {line}" for line in lines)])
+        for title, lines in sections.items()
+        if lines
+    )
+    print(text)
+    return Explanation(text)
+
+
+def _gain(gain: float | None) -> str:
+    return "not measured" if gain is None else f"measured {gain:.1f}x"

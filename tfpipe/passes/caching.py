@@ -1,0 +1,63 @@
+"""What the two kinds of cache have in common."""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfpipe._tf import graphs
+from tfpipe.passes import buffers, probe
+from tfpipe.passes.outcome import Settings
+from tfpipe.pipeline import surgery
+from tfpipe.pipeline.body import Body
+from tfpipe.pipeline.effects import Effect
+from tfpipe.pipeline.stages import Map, Method, Pipeline, Repeat, Stage, constant, is_method
+
+_MAKES_VIEW = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack"}
+_STAND_IN_ELEMENTS = 16
+
+
+def allowance(pipeline: Pipeline, settings: Settings) -> int:
+    """What the budget leaves for a cache, beside the batches in flight."""
+    return max(0, settings.memory_budget - buffers.plan(pipeline, settings).total_bytes)
+
+
+def is_read_again(pipeline: Pipeline, settings: Settings) -> bool:
+    """In graph mode, a dataset that does not repeat is taken to be read once."""
+    repeats = (s for s in pipeline.stages if isinstance(s, Repeat))
+    is_repeated = settings.is_repeated or any(constant(s.count) not in (0, 1) for s in repeats)
+    return is_repeated or bool(tf.executing_eagerly())
+
+
+def copying(specs: Sequence[tf.TensorSpec]) -> Body:
+    def copied(flat: list[tf.Tensor]) -> list[tf.Tensor]:
+        return [t if t.dtype in (tf.string, tf.variant) else tf.raw_ops.DeepCopy(x=t) for t in flat]
+
+    return Body.trace(copied, specs)
+
+
+def owning_its_results(body: Body) -> Body:
+    """A slice would keep all that it was cut from, so it is copied before it is cached."""
+    if any(node.op in _MAKES_VIEW for op in body.ops for node in graphs.nodes_run_by(op)):
+        return surgery.join([body, copying(body.output_specs)])
+    return body
+
+
+def may_reach_python(downstream: Sequence[Stage]) -> bool:
+    """A py_func gets an array over the cached memory, and may change it in place."""
+    for stage in downstream:
+        if stage.effect is Effect.STATE:
+            break
+        if is_method(stage, "batch", "padded_batch"):  # which copies
+            return False
+    return True
+
+
+def stand_in(upstream: Pipeline, decode: Map, downstream: Sequence[Stage]) -> Pipeline:
+    """A few decoded elements, over and over, in the place of a full cache."""
+    few = probe.bounded(probe.one_pass(upstream)).then(
+        Method("take", {"count": _STAND_IN_ELEMENTS}), decode
+    )
+    source = few.build().cache().repeat(10**6)
+    return Pipeline(
+        source, Effect.PURE, tuple(s for s in downstream if not is_method(s, "take", "skip"))
+    )

@@ -1,0 +1,101 @@
+"""Decodes only the part of a JPEG that a crop keeps. The pixels are exactly the same.
+
+It applies where nothing but the crop reads the decoded pixels. Other formats, and files that are
+cut short, are decoded whole as before.
+"""
+
+from typing import Any
+
+import tensorflow as tf
+
+from tfpipe._tf import graphs
+from tfpipe.passes import maps
+from tfpipe.passes.outcome import Applied, Settings
+from tfpipe.pipeline import jpegs
+from tfpipe.pipeline.body import Body, Copier, static_bytes
+from tfpipe.pipeline.stages import Pipeline
+
+# Colour is stored at lower resolution and smoothed, so a pixel depends on its neighbours.
+_MARGIN = 4
+_SMALLEST_IMAGE_BYTES = 100_000
+
+
+def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
+    rewritten = maps.rewrite_each_run(pipeline, jpegs.DECODERS, _rewrite)
+    return None if rewritten is None else Applied(rewritten, "decode only the crop")
+
+
+def cropped_decodes(body: Body) -> dict[tf.Operation, list[tf.Operation]]:
+    """Each decode that can be narrowed, with the ops that read its result."""
+    found = {}
+    for op in body.ops:
+        if op in body.constants or jpegs.settings(op) is None:
+            continue
+        users = jpegs.users(op.outputs[0], body.ops, through={"Identity"})
+        reads = [user.type for user in users if user.type not in ("Identity", "Shape")]
+        escapes = any(t.op in users and t.op.type == "Identity" for t in body.outputs)
+        size = static_bytes([tf.TensorSpec(op.outputs[0].shape, tf.uint8)]) or _SMALLEST_IMAGE_BYTES
+        if reads == ["Slice"] and not escapes and size >= _SMALLEST_IMAGE_BYTES:
+            found[op] = users
+    return found
+
+
+def _rewrite(body: Body) -> Body | None:
+    if not (decodes := cropped_decodes(body)):
+        return None
+    return Body.trace(
+        lambda flat: _Cropping(body, flat, decodes).run(), body.input_specs, body.output_spec
+    )
+
+
+class _Image:
+    """A JPEG that is not yet decoded, or any other image, which is."""
+
+    def __init__(self, decode: tf.Operation, encoded: tf.Tensor) -> None:
+        self._encoded, self._is_jpeg = encoded, jpegs.is_whole(encoded)
+        self._settings: dict[str, Any] = jpegs.settings(decode) or {}
+
+        def header() -> tuple[tf.Tensor, tf.Tensor]:
+            size = tf.image.extract_jpeg_shape(encoded)[:2]
+            return tf.zeros([0, 0, 0], tf.uint8), tf.concat([size, [self._settings["channels"]]], 0)
+
+        def whole() -> tuple[tf.Tensor, tf.Tensor]:
+            (pixels,) = graphs.copy_op(decode, [encoded]).outputs
+            return pixels, tf.shape(pixels)
+
+        self._pixels, self.shape = tf.cond(self._is_jpeg, header, whole)
+        self.shape.set_shape([3])
+
+    def crop(self, begin: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+        begin, size = tf.cast(begin, tf.int32), tf.cast(size, tf.int32)
+
+        def decode_window() -> tf.Tensor:
+            end = tf.where(size < 0, self.shape, begin + size)
+            low = tf.maximum(begin[:2] - _MARGIN, 0)
+            window = tf.concat([low, tf.minimum(end[:2] + _MARGIN, self.shape[:2]) - low], 0)
+            pixels = tf.image.decode_and_crop_jpeg(self._encoded, window, **self._settings)
+            return tf.slice(pixels, begin - tf.pad(low, [[0, 1]]), size)
+
+        return tf.cond(self._is_jpeg, decode_window, lambda: tf.slice(self._pixels, begin, size))
+
+
+class _Cropping(Copier):
+    def __init__(
+        self, body: Body, flat: list[tf.Tensor], decodes: dict[tf.Operation, list[tf.Operation]]
+    ) -> None:
+        super().__init__(body, flat)
+        self._decodes = decodes
+        self._image_read_by: dict[tf.Operation, _Image] = {}
+
+    def copy(self, op: tf.Operation) -> None:
+        if op in self._decodes:
+            with self.after_checks_of(op):
+                image = _Image(op, self.value(op.inputs[0]))
+            self._image_read_by.update(dict.fromkeys(self._decodes[op], image))
+        elif op not in self._image_read_by:
+            super().copy(op)
+        elif op.type == "Shape":
+            self.set(op, tf.cast(self._image_read_by[op].shape, op.outputs[0].dtype))
+        elif op.type == "Slice":
+            with self.after_checks_of(op):
+                self.set(op, self._image_read_by[op].crop(*map(self.value, op.inputs[1:])))

@@ -1,0 +1,38 @@
+"""The passes, in the order in which they run."""
+
+from tfpipe.passes import (
+    batch_map,
+    cache_by_key,
+    cache_in_memory,
+    decode_crop,
+    decode_scaled,
+    name_bad_files,
+    overlap_reads,
+    parallel_map,
+    parallel_read,
+    prefetch,
+    shuffle_first,
+    split_maps,
+    vectorize,
+    widen_last,
+)
+from tfpipe.passes.outcome import Pass
+
+_DECODES_ONCE = "later epochs skip the decoding"
+
+PASSES = [
+    Pass("split maps", split_maps.run, "the pure part can be cached and run in parallel"),
+    Pass("parallel read", parallel_read.run, "threads help only where reads wait or do work"),
+    Pass("overlap reads", overlap_reads.run, "opening a file waits, and other reads need not"),
+    Pass("reduced scale", decode_scaled.run, "a resize discards most of the pixels"),
+    Pass("cache", cache_in_memory.run, _DECODES_ONCE),
+    Pass("cache", cache_by_key.run, _DECODES_ONCE),
+    Pass("widen last", widen_last.run, "bytes move faster than floats"),
+    Pass("decode crop", decode_crop.run, "the crop discards the other pixels", may_not_pay=True),
+    Pass("vectorize", vectorize.run, "one op call serves the whole batch", may_not_pay=True),
+    Pass("batch map", batch_map.run, "fewer hand-offs between threads", may_not_pay=True),
+    Pass("shuffle first", shuffle_first.run, "the buffer holds less, and fills sooner"),
+    Pass("parallel map", parallel_map.run, "other cores share the work", may_not_pay=True),
+    Pass("prefetch", prefetch.run, "the next batch is made during the step"),
+    Pass("name bad files", name_bad_files.run, "TensorFlow's own error names no file"),
+]

@@ -1,0 +1,45 @@
+"""Where in the user's code an op was made."""
+
+from pathlib import Path
+
+import tensorflow as tf
+
+from tfpipe._tf import graphs
+from tfpipe.pipeline import effects
+from tfpipe.pipeline.body import Body
+from tfpipe.pipeline.effects import Effect
+from tfpipe.pipeline.stages import FunctionStage, Pipeline
+
+_OWN_CODE = str(Path(__file__).parents[1])
+_LIBRARIES = {"tensorflow", "keras", "tf_keras", "optree"}
+
+
+def of(op: tf.Operation) -> str | None:
+    for file, line in reversed(graphs.frames_of(op)):
+        is_library = not _LIBRARIES.isdisjoint(Path(file).parts[-7:-1])
+        if not (is_library or file.startswith((_OWN_CODE, "<frozen"))):
+            return f"{file}:{line}"
+    return None
+
+
+def culprit(body: Body, effect: Effect) -> str:
+    """The first op of `body` with at least `effect`, as in "PyFunc at train.py:12"."""
+    op = next((op for op in body.ops if effects.of_ops([op]) >= effect), None)
+    return "a map whose threads you chose" if op is None else _named(op)
+
+
+def first_state(pipeline: Pipeline) -> str:
+    for stage in pipeline.stages:
+        if isinstance(stage, FunctionStage) and stage.effect is Effect.STATE:
+            return culprit(stage.body, Effect.STATE)
+    return "a generator, or an unknown stage or state in the source,"
+
+
+def drawing_op(body: Body) -> str | None:
+    """The first random op of `body` that gives new values each time, Keras's included."""
+    op = next((op for op in body.ops if effects.draws(op)), None)
+    return None if op is None or body.effect is Effect.PURE else _named(op)
+
+
+def _named(op: tf.Operation) -> str:
+    return f"{op.type} at {place}" if (place := of(op)) else str(op.type)
