@@ -59,7 +59,9 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
         datasets.flat_specs(batches.build().element_spec),
         pipeline.before(end + 1).build().element_spec,
     )
-    rewritten = batches.then(Map(body, keeps_length, calls, "true"), *stages[end + 1 :])
+    rewritten = batches.then(
+        Map(body, keeps_length, calls, "true", is_per_batch=True), *stages[end + 1 :]
+    )
     summary = "one map call per batch" if in_loop else "arithmetic per batch"
     return Applied(rewritten, summary, buffer_bytes=calls * room.batch_bytes)
 

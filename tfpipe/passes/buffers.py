@@ -34,7 +34,7 @@ def plan(pipeline: Pipeline, settings: Settings) -> Buffers:
 def _batch_bytes(pipeline: Pipeline) -> int:
     """The last batch may be smaller, so the size is taken from the stage and not from the shape."""
     specs = datasets.flat_specs(pipeline.build().element_spec)
-    batches = [s for s in pipeline.stages if is_method(s, "batch", "padded_batch")]
+    batches = [s for s in pipeline.stages if is_method(s, "batch", "padded_batch", "rebatch")]
     length = constant(getattr(batches[-1], "arguments", {})["batch_size"]) if batches else None
     total = 0
     for spec in specs:

@@ -58,7 +58,7 @@ class _Site:
 
 def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
     site = _find_site(pipeline)
-    if settings.memory_budget == 0 or site is None or settings.is_branch:
+    if settings.memory_budget == 0 or site is None or settings.is_branch or pipeline.has_cache:
         return None
     if reason := _why_not(pipeline, site, settings):
         return Refused(reason)

@@ -11,7 +11,7 @@ import tensorflow as tf
 from tfpipe._tf import graphs
 from tfpipe.passes import maps
 from tfpipe.passes.outcome import Applied, Settings
-from tfpipe.pipeline import jpegs
+from tfpipe.pipeline import crops, jpegs
 from tfpipe.pipeline.body import Body, Copier, static_bytes
 from tfpipe.pipeline.stages import Pipeline
 
@@ -66,7 +66,7 @@ class _Image:
         self._pixels, self.shape = tf.cond(self._is_jpeg, header, whole)
         self.shape.set_shape([3])
 
-    def crop(self, begin: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
+    def crop(self, op: tf.Operation, begin: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
         begin, size = tf.cast(begin, tf.int32), tf.cast(size, tf.int32)
 
         def decode_window() -> tf.Tensor:
@@ -74,7 +74,10 @@ class _Image:
             low = tf.maximum(begin[:2] - _MARGIN, 0)
             window = tf.concat([low, tf.minimum(end[:2] + _MARGIN, self.shape[:2]) - low], 0)
             pixels = tf.image.decode_and_crop_jpeg(self._encoded, window, **self._settings)
-            return tf.slice(pixels, begin - tf.pad(low, [[0, 1]]), size)
+            inside = begin - tf.pad(low, [[0, 1]])
+            if crops.is_image_crop(op):
+                return crops.by_rows(pixels, inside, crops.size_of(op))
+            return tf.slice(pixels, inside, size)
 
         return tf.cond(self._is_jpeg, decode_window, lambda: tf.slice(self._pixels, begin, size))
 
@@ -98,4 +101,4 @@ class _Cropping(Copier):
             self.set(op, tf.cast(self._image_read_by[op].shape, op.outputs[0].dtype))
         elif op.type == "Slice":
             with self.after_checks_of(op):
-                self.set(op, self._image_read_by[op].crop(*map(self.value, op.inputs[1:])))
+                self.set(op, self._image_read_by[op].crop(op, *map(self.value, op.inputs[1:])))

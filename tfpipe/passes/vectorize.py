@@ -4,13 +4,12 @@ For small examples, calling an op costs far more than its work. It applies when 
 rule, all tensors are small, and no op is seeded: one call would draw other values.
 """
 
-import tensorflow as tf
 
 from tfpipe._tf import datasets
 from tfpipe.passes import buffers, maps
 from tfpipe.passes.outcome import Applied, Settings
 from tfpipe.pipeline import surgery, vectorize
-from tfpipe.pipeline.stages import Map, Method, Pipeline, only_reorders
+from tfpipe.pipeline.stages import Map, Pipeline, only_reorders
 
 
 def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
@@ -36,20 +35,12 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
         )
         if body is not None and maps.buffers_stay_small(pipeline, start, end):
             room = buffers.plan(pipeline, settings)
-            mapped = Map(body, maps.joined(moved, body).preserve_cardinality, room.calls, "true")
-            rewritten = batches.then(mapped, *stages[end + 1 :], *_without_autotuner(pipeline))
+            keeps_length = all(stage.preserve_cardinality for stage in moved)
+            mapped = Map(body, keeps_length, room.calls, "true", is_per_batch=True)
+            rewritten = batches.then(mapped, *stages[end + 1 :])
             return Applied(rewritten, "vectorize", buffer_bytes=room.calls * room.batch_bytes)
     return None
 
 
 def _may_move(stage: object) -> bool:
     return isinstance(stage, Map) and vectorize.may_apply(stage.body) and not stage.is_pinned
-
-
-def _without_autotuner(pipeline: Pipeline) -> list[Method]:
-    """Its bookkeeping for each element costs as much as reading a small one."""
-    if datasets.options(pipeline.build()).autotune.enabled is not None:
-        return []
-    options = tf.data.Options()
-    options.autotune.enabled = False
-    return [Method("with_options", {"options": options})]

@@ -61,7 +61,7 @@ def name_of(stage: Stage) -> str | None:
             return f"shuffle({constant(stage.buffer_size)})"
         case Repeat():
             return "repeat()" if constant(stage.count) == -1 else f"repeat({constant(stage.count)})"
-        case Method() if stage.name != "with_options":
+        case Method() if stage.name not in ("with_options", "apply"):
             first = next(iter(stage.arguments.values()), None)
             size = None if first is None else constant(first)
             return f"{stage.name}({ {None: '', -1: 'AUTOTUNE'}.get(size, size) })"

@@ -47,6 +47,7 @@ class Map(FunctionStage):
     deterministic: str = "default"
     force_synchronous: bool = False
     use_unbounded_threadpool: bool | None = False
+    is_per_batch: bool = False  # tfpipe moved it behind the batch
     overlapped_reads: int = 0  # how many threads of its own it gets, to wait for files in
 
     @property

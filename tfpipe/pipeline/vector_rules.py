@@ -40,6 +40,8 @@ class Value:
     @cached_property
     def tensor(self) -> tf.Tensor:
         tensor = self.source
+        if self.picks.keys() == {0, 1} and tensor.shape[1:].is_fully_defined():
+            return _pixels(tensor, self.picks[0], self.picks[1])
         for axis, positions in sorted(self.picks.items()):
             tensor = tf.gather(tensor, positions, axis=axis + 1, batch_dims=1)
         return tensor
@@ -76,6 +78,18 @@ class Call:
         """For an op that treats a batch in its first input as it does an example."""
         rest = map(self.shared, range(1, len(self.inputs)))
         return list(graphs.copy_op(self.op, [self.first, *rest]).outputs)
+
+
+def _pixels(images: tf.Tensor, rows: tf.Tensor, columns: tf.Tensor) -> tf.Tensor:
+    """One gather from a flat list of pixels, which is faster than one for each axis."""
+    _, height, width, *rest = images.shape.as_list()
+    for positions, length in ((rows, height), (columns, width)):
+        is_inside = tf.reduce_all((positions >= 0) & (positions < length))
+        tf.debugging.Assert(is_inside, ["A slice is out of range"])
+    rows += height * tf.range(tf.shape(images)[0])[:, None]
+    return tf.gather(
+        tf.reshape(images, [-1, *rest]), rows[:, :, None] * width + columns[:, None, :]
+    )
 
 
 def _shifted(axes: Any) -> Any:

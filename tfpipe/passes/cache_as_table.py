@@ -1,0 +1,140 @@
+"""Keeps small decoded records as one tensor for each file, and shuffles a whole epoch at once.
+
+Passing a tiny example from stage to stage costs far more than copying it. Here none is passed
+alone: the epoch is put in a new random order and cut into batches. It applies only where the
+order was free anyway: a large shuffle with no seed, and nothing that picks examples by position.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+import tensorflow as tf
+
+from tfpipe._tf import datasets
+from tfpipe.cache import per_file
+from tfpipe.passes import buffers, caching, maps, probe, probe_files
+from tfpipe.passes.outcome import Applied, Settings
+from tfpipe.pipeline import surgery, vectorize
+from tfpipe.pipeline.body import Body, static_bytes
+from tfpipe.pipeline.effects import Effect
+from tfpipe.pipeline.stages import (
+    Interleave,
+    Map,
+    Method,
+    Pipeline,
+    Repeat,
+    Shuffle,
+    Stage,
+    constant,
+    is_method,
+    only_reorders,
+)
+
+_LARGEST_TABLE_BYTES = 128_000_000  # it is decoded before the first batch, and copied each epoch
+_COPIES = 5  # the cache, and for this epoch and the next, its joined and its shuffled form
+_SMALLEST_SHUFFLE = 256  # a smaller one may be meant to keep the order roughly
+_PICKS = ("take", "skip", "shard")
+
+
+def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
+    stages, index, end = pipeline.stages, pipeline.reader_index, maps.first_batch(pipeline)
+    if index is None or end is None or not _is_free_to_reorder(pipeline, index, end, settings):
+        return None
+    reader, batch = stages[index], stages[end]
+    assert isinstance(reader, Interleave) and isinstance(batch, Method)
+    between = [stage for stage in stages[index + 1 : end] if isinstance(stage, Map)]
+    pure = list(takewhile(lambda stage: stage.effect is Effect.PURE, between))
+    if not any(stage.body.is_costly for stage in pure):
+        return None
+    whole = surgery.join([stage.body for stage in pure])
+    head, arithmetic = surgery.split_off_arithmetic(whole)
+    widen = Body.trace(arithmetic.apply, head.output_specs, whole.output_spec)
+    finish = surgery.join([widen, *(stage.body for stage in between[len(pure) :])])
+    each, survey = static_bytes(head.output_specs), probe_files.survey(pipeline)
+    if not each or survey is None or not survey.records:
+        return None
+    size = each * survey.records
+    if size > _LARGEST_TABLE_BYTES or size * _COPIES > caching.allowance(pipeline, settings):
+        return None
+
+    columns = _any_number_of(head.output_specs)
+    decode = vectorize.over_batch(head, _any_number_of(head.input_specs), columns)
+    batch_spec = pipeline.before(end + 1).build().element_spec
+    rows = datasets.flat_specs(batch_spec)[0].shape.as_list()[0]
+    finish_batch = vectorize.over_batch(finish, _any_number_of(head.output_specs, rows), batch_spec)
+    if decode is None or finish_batch is None:
+        return None
+
+    room = buffers.plan(pipeline, settings)
+    chunks = Method("batch", {"batch_size": batch.arguments["batch_size"]})
+    # A file's table is put together from batches, so that a bad record costs a batch, as before.
+    filling = [
+        chunks,
+        Map(decode, True, room.calls, "true"),
+        Method("rebatch", {"batch_size": survey.records}),
+    ]
+    reader = replace(reader, cycle_length=None, num_parallel_calls=None)
+    tables = pipeline.before(index).then(
+        per_file.cached_reader(reader, filling, columns, survey.paths)
+    )
+    repeats = [
+        replace(s, followed_shuffle=False) for s in stages[index:end] if isinstance(s, Repeat)
+    ]
+    later: list[Stage] = [
+        Method("rebatch", {"batch_size": survey.records}),
+        Map(Body.trace(_shuffled, columns)),
+        *repeats,
+        Method("prefetch", {"buffer_size": 1}),
+        Method("rebatch", {k: batch.arguments[k] for k in ("batch_size", "drop_remainder")}),
+        Map(finish_batch, True, room.calls, "true", is_per_batch=True),
+        *(stage for stage in stages[index:end] if is_method(stage, "with_options")),
+    ]
+    if any(constant(stage.count) == -1 for stage in stages[:end] if isinstance(stage, Repeat)):
+        endless = tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
+        later.append(Method("apply", {"transformation_func": endless}))
+    return Applied(
+        tables.then(*later, *stages[end + 1 :]),
+        f"cache {survey.records:,} examples as a table",
+        cache_bytes=size * _COPIES,
+        buffer_bytes=room.calls * room.batch_bytes,
+        when_full=lambda: _stand_in(pipeline.before(index + 1), filling, later),
+    )
+
+
+def _is_free_to_reorder(pipeline: Pipeline, index: int, end: int, settings: Settings) -> bool:
+    stages = pipeline.stages
+    if settings.memory_budget == 0 or settings.is_branch or end < index:
+        return False
+    if not caching.is_read_again(pipeline, settings) or any(is_method(s, *_PICKS) for s in stages):
+        return False
+    if datasets.options(pipeline.build()).experimental_symbolic_checkpoint:
+        return False
+    if datasets.has_other_workers():  # a worker's share of a repeating stream is not one epoch
+        return False
+    reading = probe.one_pass(pipeline.before(index + 1))
+    if reading.effect is not Effect.PURE or pipeline.before(end).effect > Effect.RANDOM:
+        return False
+    between = stages[index + 1 : end]
+    if not all(
+        only_reorders(s) or (isinstance(s, Map) and vectorize.may_apply(s.body)) for s in between
+    ):
+        return False
+    shuffles = [stage for stage in between if isinstance(stage, Shuffle)]
+    return any(not 0 <= (constant(s.buffer_size) or 0) < _SMALLEST_SHUFFLE for s in shuffles)
+
+
+def _any_number_of(
+    specs: Sequence[tf.TensorSpec], rows: int | None = None
+) -> tuple[tf.TensorSpec, ...]:
+    return tuple(tf.TensorSpec([rows, *spec.shape], spec.dtype) for spec in specs)
+
+
+def _shuffled(columns: list[tf.Tensor]) -> list[tf.Tensor]:
+    order = tf.random.shuffle(tf.range(tf.shape(columns[0])[0]))
+    return [tf.gather(column, order) for column in columns]
+
+
+def _stand_in(reading: Pipeline, filling: list[Stage], later: list[Stage]) -> Pipeline:
+    table = probe.one_pass(reading).then(*filling).build().cache().repeat()
+    return Pipeline(table, Effect.PURE, tuple(later))
