@@ -4,7 +4,7 @@ import contextlib
 import os
 
 import tensorflow as tf
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 import tfpipe
@@ -82,7 +82,12 @@ def _one(choices):
     return st.sampled_from(list(choices))
 
 
-@settings(max_examples=int(os.environ.get("EXAMPLES", 60)), derandomize=True, deadline=None)
+@settings(
+    max_examples=int(os.environ.get("EXAMPLES", 60)),
+    derandomize=True,
+    deadline=None,
+    phases=[Phase.generate],
+)
 @given(
     steps=st.tuples(
         _some(ORDER, 2), _one(READERS), _some(ORDER, 2), _one(DECODERS), _some(LATER, 3), _one(ENDS)

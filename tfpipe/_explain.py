@@ -43,7 +43,7 @@ def explain(
     _optimize.require_dataset(dataset, "explain")
     target, claim = devices.resolve(device), Claim(memory_budget)
     claim.release()  # nothing is kept
-    settings = Settings(claim.size, approximate)
+    settings = Settings(claim.size, approximate, is_shared=memory_budget is None)
     result = _optimize.rewrite(dataset, settings, target)
     plan = result.plan
     with tf.device("/device:CPU:0"), _optimize.progress() as progress:

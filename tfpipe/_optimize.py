@@ -62,7 +62,9 @@ def optimize(
         return dataset
     target, claim = devices.resolve(device), Claim(memory_budget)
     try:
-        result = rewrite(dataset, Settings(claim.size, approximate), target)
+        result = rewrite(
+            dataset, Settings(claim.size, approximate, is_shared=memory_budget is None), target
+        )
     except BaseException:  # such as Ctrl-C
         claim.release()
         raise

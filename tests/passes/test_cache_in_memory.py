@@ -6,6 +6,8 @@ import tensorflow as tf
 
 import tfpipe
 from tests.datasets import COUNT, assert_same, decode, elements, ids, plan, png, write_shards
+from tfpipe.pipeline.effects import Effect
+from tfpipe.pipeline.read import read
 
 
 def _shuffled(paths):
@@ -100,3 +102,21 @@ def test_small_records_are_cached_a_batch_at_a_time(tmp_path):
     assert_same(elements(optimized), expected[0])
     path.unlink()
     assert_same(elements(optimized), expected[1])
+
+
+def test_jpegs_of_any_size_are_sized_by_their_headers(tmp_path):
+    with tf.io.TFRecordWriter(path := str(tmp_path / "jpegs")) as writer:
+        for side in [8] * 40 + [500]:
+            writer.write(tf.io.encode_jpeg(tf.zeros([side, side, 1], tf.uint8)).numpy())
+    dataset = tf.data.TFRecordDataset(path).map(lambda jpeg: tf.io.decode_jpeg(jpeg, 3))
+    assert _kind(dataset) == "plain"
+    assert plan(dataset).cache_bytes == pytest.approx(3 * (40 * 64 + 500 * 500), rel=0.02)
+
+
+def test_a_static_table_is_pure_and_a_mutable_one_is_not(files, mode):
+    pairs = tf.lookup.KeyValueTensorInitializer(["a"], [1])
+    static = tf.lookup.StaticHashTable(pairs, 0)
+    mutable = tf.lookup.experimental.MutableHashTable(tf.string, tf.int32, 0, name="hash_table_")
+    records = tf.data.TFRecordDataset(files)
+    assert read(records.map(lambda r: static.lookup(r))).effect is Effect.PURE
+    assert read(records.map(lambda r: mutable.lookup(r))).effect is Effect.STATE

@@ -1,5 +1,6 @@
 """Reads and copies the ops of traced functions."""
 
+import re
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar, cast
@@ -56,6 +57,21 @@ def nodes_run_by(op: tf.Operation) -> Iterator[Any]:
             if function.name not in seen:
                 seen.add(function.name)
                 pending += function.cached_definition.node_def
+
+
+def reads_static_table(op: tf.Operation) -> bool:
+    """Whether `op` looks up a captured table of the kind that is filled once."""
+    if op.type not in ("LookupTableFindV2", "LookupTableSizeV2"):
+        return False
+    handle = op.inputs[0]
+    while tf.is_symbolic_tensor(handle) and handle.op.type == "Placeholder":
+        captures = getattr(handle.graph, "captures", ())
+        if (handle := next((outer for outer, inner in captures if inner is handle), None)) is None:
+            return False
+    if tf.is_symbolic_tensor(handle):
+        return bool(handle.op.type == "HashTableV2")
+    # An eager handle shows only its name. Those of mutable tables begin with "table_".
+    return re.search(r'name="(hash_table_[^"]*|\d+)"', repr(handle)) is not None
 
 
 def branches(conditional: tf.Operation) -> list[Any]:

@@ -68,7 +68,6 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
 
     room = buffers.plan(pipeline, settings)
     chunks = Method("batch", {"batch_size": batch.arguments["batch_size"]})
-    # A file's table is put together from batches, so that a bad record costs a batch, as before.
     filling = [
         chunks,
         Map(decode, True, room.calls, "true"),

@@ -55,6 +55,7 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
     if needed and needed > 2 * allowance and _only_crops_are_needed(stages[start:]):
         return Refused(f"it needs {decimal(needed)}, so decoding only the crops gains more")
     cap = min(allowance, needed * _MARGIN_OVER_ESTIMATE) if needed else allowance
+    cap //= 2 if needed is None and settings.is_shared else 1
     memo = by_key.Memo(cap)
 
     def cached(flat: list[tf.Tensor]) -> list[tf.Tensor]:

@@ -64,8 +64,10 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
         return Refused(reason)
     whole = surgery.join([stage.body for stage in site.maps])
     head, arithmetic = surgery.split_off_arithmetic(whole)
-    each = static_bytes(head.output_specs)
-    count, paths = (None, []) if each is None else _count(site)
+    each: float | None = static_bytes(head.output_specs)
+    count, paths = _count(site)
+    if each is None and count is not None:
+        each = probe_files.decoded_bytes(site.upstream, head, count)
     if each is None or count is None:
         return Refused("the size of the data is not certain")
     size = int(count * (each + _BYTES_PER_TENSOR * len(head.outputs)) * _copies(site, len(paths)))

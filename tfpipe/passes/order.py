@@ -14,9 +14,11 @@ from tfpipe.passes import (
     parallel_map,
     parallel_read,
     prefetch,
+    scale_first,
     shuffle_first,
     split_maps,
     vectorize,
+    warp_images,
     widen_last,
 )
 from tfpipe.passes.outcome import Pass
@@ -24,6 +26,7 @@ from tfpipe.passes.outcome import Pass
 _DECODES_ONCE = "later epochs skip the decoding"
 
 PASSES = [
+    Pass("scale first", scale_first.run, "a cache can then hold the scaled image"),
     Pass("split maps", split_maps.run, "the pure part can be cached and run in parallel"),
     Pass("parallel read", parallel_read.run, "threads help only where reads wait or do work"),
     Pass("overlap reads", overlap_reads.run, "opening a file waits, and other reads need not"),
@@ -35,9 +38,10 @@ PASSES = [
     Pass("decode crop", decode_crop.run, "the crop discards the other pixels", may_not_pay=True),
     Pass("vectorize", vectorize.run, "one op call serves the whole batch", may_not_pay=True),
     Pass("crop rows", crop_rows.run, "a row is copied at once"),
-    Pass("batch map", batch_map.run, "fewer hand-offs between threads", may_not_pay=True),
     Pass("shuffle first", shuffle_first.run, "the buffer holds less, and fills sooner"),
+    Pass("batch map", batch_map.run, "fewer hand-offs between threads", may_not_pay=True),
     Pass("parallel map", parallel_map.run, "other cores share the work", may_not_pay=True),
+    Pass("warp images", warp_images.run, "each pixel's position is worked out once"),
     Pass("prefetch", prefetch.run, "the next batch is made during the step"),
     Pass("fixed threads", fixed_threads.run, "nothing is left to tune, and timing costs"),
     Pass("name bad files", name_bad_files.run, "TensorFlow's own error names no file"),

@@ -12,6 +12,7 @@ _DEFAULT_BUFFER_BYTES = 512_000_000
 class Settings:
     memory_budget: int  # for caches and buffers together; 0 means no cache, and default buffers
     approximate: bool = False
+    is_shared: bool = False  # the budget is the default pool, which later datasets need too
     # What the stages behind a branch of a tree do with it.
     is_branch: bool = False
     is_repeated: bool = False

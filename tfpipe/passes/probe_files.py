@@ -13,13 +13,14 @@ import tensorflow as tf
 from tfpipe._tf import datasets, graphs
 from tfpipe.hardware import storage
 from tfpipe.passes import probe, running
-from tfpipe.pipeline import surgery
-from tfpipe.pipeline.stages import Interleave, Map, Pipeline
+from tfpipe.pipeline import flips, jpegs, surgery
+from tfpipe.pipeline.body import Body, specs_of, static_bytes
+from tfpipe.pipeline.stages import Interleave, Map, Method, Pipeline
 
 _MOST_COUNTED_BYTES = 300_000_000
 _COUNTING_S, _CHECKING_S = 0.6, 0.2
 _CHUNK_BYTES, _CHUNK_S = 4_000_000, 0.05
-_MOST_DAMAGED = 16
+_MOST_DAMAGED, _MOST_HEADERS = 16, 10_000
 _OPENED_FILES = 5
 _WAITS_FROM_S = 0.002
 
@@ -110,6 +111,36 @@ def _good_records(reader: Interleave, path: bytes) -> int:
     """The damage was met within the time of a count, so this is soon done too."""
     with closing(running.elements(_records(reader, path))) as elements:
         return sum(1 for _ in takewhile(lambda element: isinstance(element, list), elements))
+
+
+def decoded_bytes(upstream: Pipeline, head: Body, count: int) -> float | None:
+    """The exact mean size of `head`'s results, if the headers of all its JPEGs can be read soon."""
+    decodes = [
+        flips.before_identities(t).op for t in head.outputs if not static_bytes(specs_of([t]))
+    ]
+    if not 0 < count <= _MOST_HEADERS or upstream.reader_index is None:
+        return None
+    if not all(jpegs.settings(op) for op in decodes) or any(
+        op.type == "ReadFile" for op in head.ops
+    ):
+        return None
+    encoded = surgery.up_to(head, [op.inputs[0] for op in decodes])
+
+    def pixel_bytes(flat: list[tf.Tensor]) -> list[tf.Tensor]:
+        sizes = (tf.image.extract_jpeg_shape(jpeg, tf.int64) for jpeg in encoded.inline(flat))
+        return [
+            sum(s[0] * s[1] * op.get_attr("channels") for s, op in zip(sizes, decodes, strict=True))
+        ]
+
+    # All the records of all the files, whichever of them the pipeline picks.
+    reading = probe.one_pass(upstream.before(upstream.reader_index + 1))
+    if any(isinstance(stage, Method) for stage in reading.stages):
+        return None
+    sizes = running.first(
+        reading.then(Map(Body.trace(pixel_bytes, head.input_specs))).build().batch(count)
+    )
+    fixed = sum(static_bytes(specs_of([tensor])) or 0 for tensor in head.outputs)
+    return None if sizes is None else fixed + float(sizes[0].mean())
 
 
 def opens_wait(paths: list[bytes]) -> bool:

@@ -4,10 +4,21 @@ The buffer then holds compressed records, and fills sooner. The order is the sam
 not move, since they would deal their draws to other examples.
 """
 
+from collections.abc import Sequence
+
 from tfpipe.passes import maps
 from tfpipe.passes.outcome import Applied, Settings
 from tfpipe.pipeline.effects import Effect
-from tfpipe.pipeline.stages import Map, Pipeline, Repeat, Shuffle
+from tfpipe.pipeline.stages import (
+    Map,
+    Method,
+    Pipeline,
+    Repeat,
+    Shuffle,
+    Stage,
+    is_method,
+    only_reorders,
+)
 
 
 def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
@@ -23,15 +34,29 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
         ):
             start -= 1
         moved = [map_ for map_ in stages[start:index] if isinstance(map_, Map)]
-        if not any(map_.body.is_costly for map_ in moved):
+        if not moved or pipeline.before(start).effect is Effect.STATE:
             continue
-        if pipeline.before(start).effect is Effect.STATE:
-            return None
-        before, after = (maps.element_bytes(pipeline.before(i)) for i in (start, index))
-        if before is not None and after is not None and before < after:
+        if _comes_from_a_cache(stages[:start]) or _grows(pipeline, start, index):
             # A repeat that TensorFlow would fuse with the shuffle stays beside it.
             while end < len(stages) and isinstance(stages[end], Repeat):
                 end += 1
             rewritten = pipeline.before(start).then(*stages[index:end], *moved, *stages[end:])
             return Applied(rewritten, "shuffle before decoding")
     return None
+
+
+def _comes_from_a_cache(stages: Sequence[Stage]) -> bool:
+    """A buffer of cached elements takes no memory of its own."""
+    last = next((stage for stage in reversed(stages) if not only_reorders(stage)), None)
+    return (
+        is_method(last, "cache")
+        if isinstance(last, Method)
+        else bool(getattr(last, "is_cached", False))
+    )
+
+
+def _grows(pipeline: Pipeline, start: int, end: int) -> bool:
+    if not any(isinstance(s, Map) and s.body.is_costly for s in pipeline.stages[start:end]):
+        return False
+    before, after = (maps.element_bytes(pipeline.before(index)) for index in (start, end))
+    return before is not None and after is not None and before < after

@@ -4,7 +4,6 @@ For small examples, calling an op costs far more than its work. It applies when 
 rule, all tensors are small, and no op is seeded: one call would draw other values.
 """
 
-
 from tfpipe._tf import datasets
 from tfpipe.passes import buffers, maps
 from tfpipe.passes.outcome import Applied, Settings

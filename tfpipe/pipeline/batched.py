@@ -41,9 +41,13 @@ def arithmetic(steps: Arithmetic, batch: Sequence[tf.Tensor], may_fuse: bool) ->
     ]
 
 
+def has_xla() -> bool:
+    return sys.platform == "linux" and bool(tf.test.is_built_with_xla())
+
+
 def _gains_from_xla(chain: Sequence[tf.Operation], batch: tf.Tensor) -> bool:
     """True for pixels that become floats: XLA widens and scales them in one pass over memory."""
-    if not (sys.platform == "linux" and tf.test.is_built_with_xla()):
+    if not has_xla():
         return False
     example = batch.shape[1:]
     if not example.is_fully_defined():  # XLA would compile again for every shape

@@ -18,6 +18,7 @@ _COSTLY_OP = re.compile(
 )
 _HEAVY_OP = re.compile(
     r"ReadFile|Decode(AndCrop)?(Jpeg|Png|Gif|Bmp|WebP|Image|Wav|Compressed)|AudioSpectrogram|Mfcc"
+    r"|StringSplit(V2)?|UnicodeDecode"
 )
 
 
@@ -84,7 +85,7 @@ class Body:
 
     @property
     def is_heavy(self) -> bool:
-        """Whether it reads a file or decodes media, which takes far longer than a look-up."""
+        """Whether it reads a file, decodes media or splits text: far slower than a look-up."""
         return any(_HEAVY_OP.fullmatch(node.op) for node in self.nodes)
 
     @cached_property

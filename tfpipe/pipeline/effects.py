@@ -35,7 +35,8 @@ _IMPURE_OPS = {"PyFuncStateless"}
 
 
 def of_ops(ops: Iterable[tf.Operation]) -> Effect:
-    nodes = (node for op in ops if op.type != "Const" for node in graphs.nodes_run_by(op))
+    unknown = (op for op in ops if op.type != "Const" and not graphs.reads_static_table(op))
+    nodes = (node for op in unknown for node in graphs.nodes_run_by(op))
     return max(map(_of_node, nodes), default=Effect.PURE)
 
 

@@ -21,16 +21,16 @@ def as_flip(op: tf.Operation) -> Flip | None:
     condition, image = op.inputs
     if condition.dtype != tf.bool or condition.shape != [] or not image.shape.rank:
         return None
-    flipped, kept = (_before_identities(branch.outputs[0]).op for branch in graphs.branches(op))
+    flipped, kept = (before_identities(branch.outputs[0]).op for branch in graphs.branches(op))
     if kept.type != "Placeholder" or flipped.type != "ReverseV2":
         return None
     axes = tf.get_static_value(flipped.inputs[1])
-    if axes is None or len(axes) != 1 or _before_identities(flipped.inputs[0]).op.type != kept.type:
+    if axes is None or len(axes) != 1 or before_identities(flipped.inputs[0]).op.type != kept.type:
         return None
     return Flip(condition, image, int(axes[0]) % image.shape.rank)
 
 
-def _before_identities(tensor: tf.Tensor) -> tf.Tensor:
+def before_identities(tensor: tf.Tensor) -> tf.Tensor:
     while tensor.op.type == "Identity":
         tensor = tensor.op.inputs[0]
     return tensor

@@ -166,11 +166,11 @@ def _broadcasts_into(constant: tf.Tensor, tensor: tf.Tensor) -> bool:
 
 
 def _narrowest(chain: list[tf.Operation]) -> tuple[tf.Operation, ...]:
-    """The end of `chain`, from the earliest point where the numbers take the least room."""
+    """The end of `chain`, from the last point where the numbers take the least room."""
     sizes = [op.inputs[0].dtype.size for op in chain] + [
         op.outputs[0].dtype.size for op in chain[-1:]
     ]
-    return tuple(chain[sizes.index(min(sizes)) :]) if chain else ()
+    return tuple(chain[len(chain) - sizes[::-1].index(min(sizes)) :]) if chain else ()
 
 
 def _varying_input(op: tf.Operation, body: Body) -> tf.Tensor:

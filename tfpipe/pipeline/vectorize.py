@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfpipe._tf import graphs
-from tfpipe.pipeline import batched, vector_rules
+from tfpipe.pipeline import batched, rounding, vector_rules
 from tfpipe.pipeline.body import Body, static_bytes
 from tfpipe.pipeline.effects import Effect
 from tfpipe.pipeline.vector_rules import Call, NoRule, Value
@@ -18,7 +18,6 @@ _LARGEST_TENSOR_BYTES = 64_000  # for a larger one, the call of an op is a small
 # These may round the last bit differently for a larger tensor, which must not reach an integer.
 _INEXACT = {"Mean", "Sum", "Prod", "Exp", "Log", "Log1p", "Pow", "Rsqrt", "Sqrt", "Tanh", "Sigmoid"}
 _INEXACT |= {"Sin", "Cos"}
-_MAGNIFIES_ROUNDING = {"Floor", "Ceil", "Round", "Sign", "FloorMod", "FloorDiv"}
 
 
 def may_apply(body: Body) -> bool:
@@ -50,16 +49,8 @@ def _is_small(tensor: tf.Tensor) -> bool:
 
 
 def _magnifies_rounding(body: Body) -> bool:
-    inexact: set[tf.Operation] = set()
-    for op in body.ops:
-        is_float = all(tensor.dtype.is_floating for tensor in op.outputs)
-        if any(tensor.op in inexact for tensor in op.inputs) and op.type != "Shape":
-            if not is_float or op.type in _MAGNIFIES_ROUNDING:
-                return True
-            inexact.add(op)
-        elif op.type in _INEXACT and is_float and op not in body.constants:
-            inexact.add(op)
-    return False
+    varying = (op for op in body.ops if op not in body.constants and op.type in _INEXACT)
+    return rounding.is_magnified(body, (op for op in varying if op.outputs[0].dtype.is_floating))
 
 
 def _guarded(body: Body, batch: list[tf.Tensor]) -> list[tf.Tensor]:

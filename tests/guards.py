@@ -1,0 +1,53 @@
+"""Removes one guard at a time from a copy of the package, and checks that a test then fails.
+
+Run it with `python -m tests.guards`. It exits 1 if any removal goes unnoticed.
+"""
+
+import shutil
+import subprocess
+import sys
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+
+# The file, the guard, what takes its place, and the test that must notice.
+GUARDS = [
+    ("pipeline/effects.py", "return Effect.RANDOM if seed == 0 and seed2 == 0 else Effect.SEEDED", "return Effect.PURE", "test_random_ops_draw_once_for_each_example"),
+    ("pipeline/effects.py", "Effect.RANDOM if seed == 0 and seed2 == 0 else Effect.SEEDED", "Effect.RANDOM", "test_seeded_pipelines_yield_the_same_in_every_epoch"),
+    ("pipeline/effects.py", "graphs.is_stateful(node.op):\n        return Effect.STATE", "graphs.is_stateful(node.op):\n        return Effect.PURE", "test_python_runs_as_often_and_in_the_same_order"),
+    ("_tf/datasets.py", "is False and not any(seeds)", "is False and False", "test_a_split_after_one_unseeded_shuffle_does_not_leak"),
+    ("passes/caching.py", "            return False\n    return True", "            return False\n    return False", "test_python_that_changes_an_array_does_not_change_the_cache"),
+    ("passes/cache_in_memory.py", "ends_in_reader and tf.executing_eagerly()", "False", "test_a_full_cache_is_still_sharded_by_file"),
+    ("passes/cache_as_table.py", "pipeline.before(end).effect > Effect.RANDOM", "False", "test_not_where_the_order_is_bound"),
+    ("cache/by_key.py", "<= self._cap", "<= 2**62", "test_the_cap_holds_when_the_estimate_is_wrong"),
+    ("passes/plan.py", "settings.skips_errors or trees.skips_errors(source)", "False", "test_errors_are_skipped_one_example_at_a_time_behind_a_shuffle"),
+    ("passes/decode_crop.py", "_MARGIN = 4", "_MARGIN = 0", "test_every_window_of_every_kind_is_exact"),
+    ("passes/decode_crop.py", "jpegs.is_whole(encoded)", "tf.io.is_jpeg(encoded)", "test_a_file_that_is_cut_short_or_too_small_still_fails"),
+    ("passes/decode_scaled.py", "not settings.approximate", "False", "test_only_when_asked"),
+    ("passes/widen_last.py", " or t.shape != []", "", "test_only_moves_overtake_the_cast"),
+    ("pipeline/vectorize.py", "    if not checks:", "    if True:", "test_raw_records_of_unequal_length"),
+    ("pipeline/rounding.py", "return True", "pass", "test_a_warp_that_is_cast_to_bytes_stays"),
+]  # fmt: skip
+
+
+def is_noticed(file, guard, instead, test):
+    with tempfile.TemporaryDirectory() as folder:
+        for part in ("tfpipe", "tests"):
+            shutil.copytree(ROOT / part, Path(folder, part))
+        shutil.copy(ROOT / "pyproject.toml", folder)
+        path = Path(folder, "tfpipe", file)
+        assert path.read_text().count(guard) == 1, f"{file} no longer holds {guard!r} once"
+        path.write_text(path.read_text().replace(guard, instead))
+        (holder,) = (p for p in Path(folder).rglob("test_*.py") if f"def {test}(" in p.read_text())
+        command = [sys.executable, "-m", "pytest", "-x", f"{holder}::{test}"]
+        return subprocess.run(command, cwd=folder, capture_output=True).returncode == 1
+
+
+if __name__ == "__main__":
+    with ThreadPoolExecutor(2) as pool:
+        noticed = list(pool.map(lambda guard: is_noticed(*guard), GUARDS))
+    for (file, _, _, test), failed in zip(GUARDS, noticed, strict=True):
+        print("noticed" if failed else "MISSED ", file, test)
+    sys.exit(not all(noticed))
