@@ -68,7 +68,9 @@ def explain(
         ]
         or ["none"],
         "Refused": [f"{name}: {reason}" for name, reason in result.refused],
-        "Memory": [f"up to {memory}, of a budget of {decimal(claim.size)}"],
+        "Memory": [
+            f"up to {memory}" + f", of a budget of {decimal(claim.size)}" * bool(claim.size)
+        ],
         "Warnings": result.warnings,
     }
     if _optimize.is_disabled():

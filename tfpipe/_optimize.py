@@ -111,8 +111,14 @@ def rewrite(dataset: tf.data.Dataset, settings: Settings, target: str | None) ->
         failed.append(("build", error))
         result.on_device, plan.steps, plan.branches = [], [], []
     result.warnings += [outcome.warning for outcome in plan.outcomes if outcome.warning]
-    result.warnings += [f"went on without the pass {n!r}, which failed: {e!r}" for n, e in failed]
+    result.warnings += [
+        f"went on without the pass {n!r}, which failed: {_text(e)}" for n, e in failed
+    ]
     return result
+
+
+def _text(error: Exception) -> str:
+    return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
 @contextmanager

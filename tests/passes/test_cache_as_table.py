@@ -67,3 +67,11 @@ def test_not_where_the_order_is_bound(tables):
         return _rows(tables).map(lambda n, _: n).shuffle(300, seed=1).batch(10)
 
     assert_same(elements(tfpipe.optimize(seeded())), elements(seeded()))
+
+
+def test_a_seed_that_is_set_later_does_not_freeze_the_order(tables):
+    dataset = _rows(tables).shuffle(300).batch(10)
+    tf.random.set_seed(1)
+    optimized = tfpipe.optimize(dataset)
+    tf.random.set_seed(None)
+    assert ids(optimized) != ids(optimized)

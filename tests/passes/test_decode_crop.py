@@ -98,3 +98,7 @@ def test_an_image_that_is_also_read_whole_is_left():
 def test_crops_are_decoded_where_little_would_fit_a_cache():
     applied = plan(_cropped([_encoded(NOISE)] * 100), memory_budget=1_200_000).applied
     assert "decode crop" in applied and "cache" not in applied
+
+
+def test_images_are_decoded_whole_where_errors_decide_what_is_kept():
+    assert "decode crop" not in plan(_cropped([_encoded(NOISE)]).ignore_errors(), 0).applied

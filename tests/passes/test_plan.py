@@ -100,3 +100,11 @@ def test_internals_that_differ_cause_no_crash(files, failing_pass, caplog):
     dataset = tf.data.TFRecordDataset(files).map(decode).batch(4)
     assert_same(elements(tfpipe.optimize(dataset)), elements(dataset))
     assert "went on without" in caplog.text
+
+
+def test_ragged_elements_can_be_timed(trials, files):
+    rows = tf.data.TFRecordDataset(files).map(lambda record: tf.range(decode(record)[0]))
+    assert_same(
+        elements(tfpipe.optimize(rows.ragged_batch(4), memory_budget=0)),
+        elements(rows.ragged_batch(4)),
+    )

@@ -94,3 +94,15 @@ def test_seeded_ops_keep_their_draws():
         return found
 
     assert_same(draws(tfpipe.optimize), draws(lambda dataset: dataset))
+
+
+def test_rounding_does_not_reach_an_integer_behind_the_batch():
+    logs = tf.data.Dataset.from_tensor_slices(np.log1p(np.arange(1, 2000, dtype=np.float32)))
+    dataset = logs.map(lambda x: tf.exp(x) - 1).batch(64).map(lambda x: tf.cast(x, tf.int32))
+    _check(dataset, is_vectorized=False)
+
+
+def test_examples_with_too_many_axes():
+    wide = tf.data.Dataset.range(5).map(lambda n: tf.ones([2, 1, 2, 1, 2], tf.int64) * n)
+    wide = wide.map(lambda x: x * tf.ones([1, 2, 1, 2, 1], tf.int64))
+    _check(wide.batch(2), is_vectorized=False)

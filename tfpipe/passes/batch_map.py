@@ -45,7 +45,7 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
     kept = [] if in_loop else [replace(moved[0], body=head, preserve_cardinality=keeps_length)]
     batches = pipeline.before(start).then(*kept, *crossed, batch)
     # XLA may round the last bit differently, which a later map could turn into another integer.
-    may_fuse = not any(isinstance(stage, Map) for stage in stages[end:])
+    may_fuse = maps.is_final(pipeline, end, settings)
     room, cores = buffers.plan(pipeline, settings), limits.cores()
     calls = room.calls
 

@@ -62,7 +62,12 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
     decode = vectorize.over_batch(head, _any_number_of(head.input_specs), columns)
     batch_spec = pipeline.before(end + 1).build().element_spec
     rows = datasets.flat_specs(batch_spec)[0].shape.as_list()[0]
-    finish_batch = vectorize.over_batch(finish, _any_number_of(head.output_specs, rows), batch_spec)
+    finish_batch = vectorize.over_batch(
+        finish,
+        _any_number_of(head.output_specs, rows),
+        batch_spec,
+        maps.is_final(pipeline, end, settings),
+    )
     if decode is None or finish_batch is None:
         return None
 
@@ -130,7 +135,8 @@ def _any_number_of(
 
 
 def _shuffled(columns: list[tf.Tensor]) -> list[tf.Tensor]:
-    order = tf.random.shuffle(tf.range(tf.shape(columns[0])[0]))
+    # The raw op, because the usual one would take up a global seed and repeat its order.
+    order = tf.raw_ops.RandomShuffle(value=tf.range(tf.shape(columns[0])[0]), seed=0, seed2=0)
     return [tf.gather(column, order) for column in columns]
 
 

@@ -52,7 +52,8 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
     needed = _estimate(upstream, Map(Body.trace(decode, whole.input_specs)))
     if not allowance:
         return Refused(f"the budget of {decimal(settings.memory_budget)} leaves nothing for it")
-    if needed and needed > 2 * allowance and _only_crops_are_needed(stages[start:]):
+    is_mostly_uncached = needed is not None and needed > 2 * allowance and not settings.skips_errors
+    if needed and is_mostly_uncached and _only_crops_are_needed(stages[start:]):
         return Refused(f"it needs {decimal(needed)}, so decoding only the crops gains more")
     cap = min(allowance, needed * _MARGIN_OVER_ESTIMATE) if needed else allowance
     cap //= 2 if needed is None and settings.is_shared else 1

@@ -21,6 +21,8 @@ _SMALLEST_IMAGE_BYTES = 100_000
 
 
 def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
+    if settings.skips_errors:  # damage below the crop goes unnoticed, so the example would be kept
+        return None
     rewritten = maps.rewrite_each_run(pipeline, jpegs.DECODERS, _rewrite)
     return None if rewritten is None else Applied(rewritten, "decode only the crop")
 

@@ -6,10 +6,11 @@ from itertools import groupby
 
 from tfpipe._tf import datasets
 from tfpipe.passes import probe
+from tfpipe.passes.outcome import Settings
 from tfpipe.pipeline import surgery
 from tfpipe.pipeline.body import Body, static_bytes
 from tfpipe.pipeline.effects import Effect
-from tfpipe.pipeline.stages import Map, Pipeline, Shuffle, Stage, constant, is_method
+from tfpipe.pipeline.stages import FunctionStage, Map, Pipeline, Shuffle, Stage, constant, is_method
 
 _MOST_BUFFER_GROWTH = 64_000_000
 _SHORT_STRING = 1_000  # a buffer of paths or lines is small at any length
@@ -53,6 +54,12 @@ def first_batch(pipeline: Pipeline) -> int | None:
     """Its index, unless something ahead of it has state, which moving a map would reach early."""
     end = next((i for i, stage in enumerate(pipeline.stages) if is_method(stage, "batch")), None)
     return None if end is None or pipeline.before(end).effect is Effect.STATE else end
+
+
+def is_final(pipeline: Pipeline, index: int, settings: Settings) -> bool:
+    """Whether no function reads what the stage at `index` yields, and could magnify its rounding."""
+    later = pipeline.stages[index + 1 :]
+    return not settings.is_branch and not any(isinstance(stage, FunctionStage) for stage in later)
 
 
 def buffers_stay_small(pipeline: Pipeline, start: int, end: int) -> bool:

@@ -17,7 +17,7 @@ def first(dataset: tf.data.Dataset) -> list[Any] | None:
 
 
 def arrays(element: list[Any]) -> list[Any]:
-    return [np.asarray(part) for part in element]
+    return [np.asarray(part) for part in element if getattr(part, "dtype", None) is not tf.variant]
 
 
 def elements(dataset: tf.data.Dataset, tuned: bool = False) -> Generator[Any, None, None]:

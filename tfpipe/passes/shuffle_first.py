@@ -41,7 +41,7 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
             while end < len(stages) and isinstance(stages[end], Repeat):
                 end += 1
             rewritten = pipeline.before(start).then(*stages[index:end], *moved, *stages[end:])
-            return Applied(rewritten, "shuffle before decoding")
+            return Applied(rewritten, "shuffle first")
     return None
 
 

@@ -31,6 +31,7 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
             whole,
             datasets.flat_specs(batches.build().element_spec),
             pipeline.before(end + 1).build().element_spec,
+            may_round=maps.is_final(pipeline, end, settings),
         )
         if body is not None and maps.buffers_stay_small(pipeline, start, end):
             room = buffers.plan(pipeline, settings)

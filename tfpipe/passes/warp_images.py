@@ -9,18 +9,18 @@ from dataclasses import replace
 
 import tensorflow as tf
 
+from tfpipe.passes import maps
 from tfpipe.passes.outcome import Applied, Settings
 from tfpipe.pipeline import batched, rounding
 from tfpipe.pipeline.body import Body, Copier
-from tfpipe.pipeline.stages import FunctionStage, Map, Pipeline
+from tfpipe.pipeline.stages import Map, Pipeline
 
 
 def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
     stages = list(pipeline.stages)
     for index, stage in enumerate(stages):
         if isinstance(stage, Map) and not stage.is_pinned:
-            is_last = not any(isinstance(s, FunctionStage) for s in stages[index + 1 :])
-            if body := _rewrite(stage.body, may_round=is_last and not settings.is_branch):
+            if body := _rewrite(stage.body, maps.is_final(pipeline, index, settings)):
                 stages[index] = replace(stage, body=body)
     if tuple(stages) == pipeline.stages:
         return None

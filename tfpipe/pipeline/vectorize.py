@@ -15,6 +15,7 @@ from tfpipe.pipeline.effects import Effect
 from tfpipe.pipeline.vector_rules import Call, NoRule, Value
 
 _LARGEST_TENSOR_BYTES = 64_000  # for a larger one, the call of an op is a small part of its cost
+_MOST_AXES = 4  # kernels broadcast over five at most, and the batch adds one
 # These may round the last bit differently for a larger tensor, which must not reach an integer.
 _INEXACT = {"Mean", "Sum", "Prod", "Exp", "Log", "Log1p", "Pow", "Rsqrt", "Sqrt", "Tanh", "Sigmoid"}
 _INEXACT |= {"Sin", "Cos"}
@@ -29,10 +30,15 @@ def may_apply(body: Body) -> bool:
 
 
 def over_batch(
-    body: Body, batch_specs: Sequence[tf.TensorSpec], output_spec: object
+    body: Body, batch_specs: Sequence[tf.TensorSpec], output_spec: object, may_round: bool = False
 ) -> Body | None:
-    """`body` for a batch, or None if one of its ops has no rule."""
-    if not may_apply(body) or _magnifies_rounding(body):
+    """`body` for a batch, or None if one of its ops has no rule.
+
+    `may_round` says that nothing later reads the results, so their last bits may differ.
+    """
+    varying = (op for op in body.ops if op not in body.constants and op.type in _INEXACT)
+    inexact = [op for op in varying if op.outputs[0].dtype.is_floating]
+    if not may_apply(body) or (inexact and (not may_round or rounding.is_magnified(body, inexact))):
         return None
     if not all(spec.shape.is_fully_defined() for spec in body.input_specs):
         return None
@@ -43,14 +49,9 @@ def over_batch(
 
 
 def _is_small(tensor: tf.Tensor) -> bool:
-    if tensor.shape.rank is None or tensor.dtype in (tf.variant, tf.resource):
+    if tensor.shape.rank not in range(_MOST_AXES + 1) or tensor.dtype in (tf.variant, tf.resource):
         return False
     return (static_bytes([tf.TensorSpec(tensor.shape, tensor.dtype)]) or 0) <= _LARGEST_TENSOR_BYTES
-
-
-def _magnifies_rounding(body: Body) -> bool:
-    varying = (op for op in body.ops if op not in body.constants and op.type in _INEXACT)
-    return rounding.is_magnified(body, (op for op in varying if op.outputs[0].dtype.is_floating))
 
 
 def _guarded(body: Body, batch: list[tf.Tensor]) -> list[tf.Tensor]:
