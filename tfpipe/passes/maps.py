@@ -57,7 +57,7 @@ def first_batch(pipeline: Pipeline) -> int | None:
 
 
 def is_final(pipeline: Pipeline, index: int, settings: Settings) -> bool:
-    """Whether no function reads what the stage at `index` yields, and could magnify its rounding."""
+    """Whether no later function could magnify the rounding of the stage at `index`."""
     later = pipeline.stages[index + 1 :]
     return not settings.is_branch and not any(isinstance(stage, FunctionStage) for stage in later)
 

@@ -19,9 +19,10 @@ from tfpipe.pipeline.stages import Map, Pipeline
 def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
     stages = list(pipeline.stages)
     for index, stage in enumerate(stages):
-        if isinstance(stage, Map) and not stage.is_pinned:
-            if body := _rewrite(stage.body, maps.is_final(pipeline, index, settings)):
-                stages[index] = replace(stage, body=body)
+        if not isinstance(stage, Map) or stage.is_pinned:
+            continue
+        if body := _rewrite(stage.body, maps.is_final(pipeline, index, settings)):
+            stages[index] = replace(stage, body=body)
     if tuple(stages) == pipeline.stages:
         return None
     return Applied(replace(pipeline, stages=tuple(stages)), "faster flips and warps")
