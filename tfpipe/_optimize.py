@@ -2,16 +2,13 @@
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import tensorflow as tf
-from rich.console import Console
 from rich.filesize import decimal
-from rich.live import Live
-from rich.text import Text
 
+from tfpipe import _status
 from tfpipe._tf import datasets, graphs
 from tfpipe.cache.budget import Claim
 from tfpipe.hardware import allocator
@@ -121,15 +118,8 @@ def _text(error: Exception) -> str:
     return f"{type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
 
 
-@contextmanager
-def progress() -> Iterator[Progress]:
-    """One line that is shown only on a terminal, and is gone afterwards."""
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        yield lambda step: None
-        return
-    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        yield lambda step: live.update(Text(f"tfpipe: probing for {step}..."), refresh=True)
+def progress() -> AbstractContextManager[Progress]:
+    return _status.line("tfpipe: probing for {}...", off_terminal=lambda text: None)
 
 
 def is_disabled() -> bool:

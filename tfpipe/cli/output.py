@@ -6,8 +6,8 @@ import json
 import os
 import sys
 import textwrap
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 
@@ -29,19 +29,10 @@ def paragraphs(texts: Iterable[str]) -> list[str]:
     return [wrapper.fill(text) for text in texts]
 
 
-@contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """One line that replaces itself on a terminal. No thread draws it while a clock runs."""
-    from rich.console import Console
-    from rich.live import Live
-    from rich.text import Text
+def progress() -> AbstractContextManager[Callable[[str], None]]:
+    from tfpipe import _status  # --help does not need rich
 
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        yield lambda text: say(f"{text}...")
-        return
-    with Live(console=console, auto_refresh=False, transient=True, redirect_stdout=False) as live:
-        yield lambda text: live.update(Text(f"{text}..."), refresh=True)
+    return _status.line("{}...", off_terminal=say)
 
 
 def add_json_flag(parser: argparse.ArgumentParser) -> None:

@@ -86,7 +86,7 @@ def _first_movable(pipeline: Pipeline, end: int) -> int | None:
         if not _is_dense(bodies[-1].output_specs):
             return None
         # Maps that stay ahead of the batch keep their own parallelism, so they are not joined.
-        if not all(map(_can_loop, bodies[:1])):
+        if not _can_loop(bodies[0]):
             if start == candidates[-1]:
                 return start
         elif maps.buffers_stay_small(pipeline, start, end):

@@ -5,7 +5,6 @@ alone: the epoch is put in a new random order and cut into batches. It applies o
 order was free anyway: a large shuffle with no seed, and nothing that picks examples by position.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 from itertools import takewhile
 
@@ -16,7 +15,7 @@ from tfpipe.cache import per_file
 from tfpipe.passes import buffers, caching, maps, probe, probe_files
 from tfpipe.passes.outcome import Applied, Settings
 from tfpipe.pipeline import surgery, vectorize
-from tfpipe.pipeline.body import Body, static_bytes
+from tfpipe.pipeline.body import Body, batch_specs, static_bytes
 from tfpipe.pipeline.effects import Effect
 from tfpipe.pipeline.stages import (
     Interleave,
@@ -58,13 +57,13 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
     if size > _LARGEST_TABLE_BYTES or size * _COPIES > caching.allowance(pipeline, settings):
         return None
 
-    columns = _any_number_of(head.output_specs)
-    decode = vectorize.over_batch(head, _any_number_of(head.input_specs), columns)
+    columns = batch_specs(head.output_specs)
+    decode = vectorize.over_batch(head, batch_specs(head.input_specs), columns)
     batch_spec = pipeline.before(end + 1).build().element_spec
     rows = datasets.flat_specs(batch_spec)[0].shape.as_list()[0]
     finish_batch = vectorize.over_batch(
         finish,
-        _any_number_of(head.output_specs, rows),
+        batch_specs(head.output_specs, rows),
         batch_spec,
         maps.is_final(pipeline, end, settings),
     )
@@ -126,12 +125,6 @@ def _is_free_to_reorder(pipeline: Pipeline, index: int, end: int, settings: Sett
         return False
     shuffles = [stage for stage in between if isinstance(stage, Shuffle)]
     return any(not 0 <= (constant(s.buffer_size) or 0) < _SMALLEST_SHUFFLE for s in shuffles)
-
-
-def _any_number_of(
-    specs: Sequence[tf.TensorSpec], rows: int | None = None
-) -> tuple[tf.TensorSpec, ...]:
-    return tuple(tf.TensorSpec([rows, *spec.shape], spec.dtype) for spec in specs)
 
 
 def _shuffled(columns: list[tf.Tensor]) -> list[tf.Tensor]:

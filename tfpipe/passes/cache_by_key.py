@@ -39,11 +39,11 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
     narrow, arithmetic = surgery.split_off_arithmetic(whole)
     # Labels and seeds pass by, so that one file has one entry whatever comes with it.
     keys = [i for i, tensor in enumerate(narrow.inputs) if tensor.dtype == tf.string]
-    halves = surgery.split_by_inputs(narrow, keys or list(range(len(narrow.inputs))))
+    keys = keys or list(range(len(narrow.inputs)))
+    halves = surgery.split_by_inputs(narrow, keys)
     if halves is None or not halves[0].is_heavy or not _can_store(halves[0]):
         return Refused("its result cannot be looked up by a file's name or a record")
     head, rest = caching.owning_its_results(halves[0]), halves[1]
-    keys = keys or list(range(len(narrow.inputs)))
 
     def decode(flat: list[tf.Tensor]) -> list[tf.Tensor]:
         return head.inline([flat[index] for index in keys])

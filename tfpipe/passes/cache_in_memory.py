@@ -1,7 +1,7 @@
 """Keeps the result of the pure, costly start of a pipeline in memory after the first epoch.
 
 The cache stands ahead of every shuffle and random op, and ahead of a cast to a wider type.
-The order of the elements does not change. It is the faster of the two caches, but has no cap, so
+The order of the elements does not change. It beats the cache by key for speed but has no cap, so
 it applies only when its size is certain and fits, and the data is read twice and to its end.
 """
 
@@ -16,7 +16,7 @@ from tfpipe.hardware import limits
 from tfpipe.passes import caching, maps, probe, probe_files
 from tfpipe.passes.outcome import Applied, Refused, Settings
 from tfpipe.pipeline import surgery, vectorize
-from tfpipe.pipeline.body import Body, static_bytes
+from tfpipe.pipeline.body import Body, batch_specs, static_bytes
 from tfpipe.pipeline.effects import Effect
 from tfpipe.pipeline.stages import (
     Filter,
@@ -122,10 +122,7 @@ def _in_chunks(site: _Site, decode: Map) -> list[Stage] | None:
         return None
     if site.upstream.reader_index is None:  # unbatch would lose a length that is known
         return None
-    specs = [tf.TensorSpec([None, *spec.shape], spec.dtype) for spec in decode.body.input_specs]
-    results = tuple(
-        tf.TensorSpec([None, *spec.shape], spec.dtype) for spec in decode.body.output_specs
-    )
+    specs, results = batch_specs(decode.body.input_specs), batch_specs(decode.body.output_specs)
     if (body := vectorize.over_batch(decode.body, specs, results)) is None:
         return None
     chunks = Method("batch", {"batch_size": batch.arguments["batch_size"]})

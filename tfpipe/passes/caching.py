@@ -1,10 +1,9 @@
-"""What the two kinds of cache have in common."""
+"""What the caches have in common."""
 
 from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfpipe._tf import graphs
 from tfpipe.passes import buffers, probe
 from tfpipe.passes.outcome import Settings
 from tfpipe.pipeline import surgery
@@ -37,7 +36,7 @@ def copying(specs: Sequence[tf.TensorSpec]) -> Body:
 
 def owning_its_results(body: Body) -> Body:
     """A slice would keep all that it was cut from, so it is copied before it is cached."""
-    if any(node.op in _MAKES_VIEW for op in body.ops for node in graphs.nodes_run_by(op)):
+    if any(node.op in _MAKES_VIEW for node in body.nodes):
         return surgery.join([body, copying(body.output_specs)])
     return body
 

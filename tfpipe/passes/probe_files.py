@@ -13,8 +13,8 @@ import tensorflow as tf
 from tfpipe._tf import datasets, graphs
 from tfpipe.hardware import storage
 from tfpipe.passes import probe, running
-from tfpipe.pipeline import flips, jpegs, surgery
-from tfpipe.pipeline.body import Body, specs_of, static_bytes
+from tfpipe.pipeline import jpegs, surgery
+from tfpipe.pipeline.body import Body, before_identities, specs_of, static_bytes
 from tfpipe.pipeline.stages import Interleave, Map, Method, Pipeline
 
 _MOST_COUNTED_BYTES = 300_000_000
@@ -115,9 +115,7 @@ def _good_records(reader: Interleave, path: bytes) -> int:
 
 def decoded_bytes(upstream: Pipeline, head: Body, count: int) -> float | None:
     """The exact mean size of `head`'s results, if the headers of all its JPEGs can be read soon."""
-    decodes = [
-        flips.before_identities(t).op for t in head.outputs if not static_bytes(specs_of([t]))
-    ]
+    decodes = [before_identities(t).op for t in head.outputs if not static_bytes(specs_of([t]))]
     if not 0 < count <= _MOST_HEADERS or upstream.reader_index is None:
         return None
     if not all(jpegs.settings(op) for op in decodes) or any(

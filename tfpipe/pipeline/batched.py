@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import tensorflow as tf
 
 from tfpipe._tf import graphs
-from tfpipe.pipeline.body import Body
+from tfpipe.pipeline.body import Body, before_identities
 from tfpipe.pipeline.surgery import Arithmetic
 
 _FUSE_FROM_NUMBERS = 4096  # per example; below this XLA's call costs more than it saves
@@ -16,7 +16,7 @@ def loop(body: Body, batch: Sequence[tf.Tensor], threads: int) -> list[tf.Tensor
     """Runs `body` on each example of `batch`."""
     if all(op.type == "Identity" for op in body.ops):
         position = {tensor.op: index for index, tensor in enumerate(body.inputs)}
-        return [batch[position[_source(output)]] for output in body.outputs]
+        return [batch[position[before_identities(output).op]] for output in body.outputs]
     results = tf.map_fn(
         graphs.not_autographed(lambda example: tuple(body.inline(example))),
         tuple(batch),
@@ -24,12 +24,6 @@ def loop(body: Body, batch: Sequence[tf.Tensor], threads: int) -> list[tf.Tensor
         parallel_iterations=threads,
     )
     return list(results)
-
-
-def _source(tensor: tf.Tensor) -> tf.Operation:
-    while tensor.op.type == "Identity":
-        tensor = tensor.op.inputs[0]
-    return tensor.op
 
 
 def arithmetic(steps: Arithmetic, batch: Sequence[tf.Tensor], may_fuse: bool) -> list[tf.Tensor]:

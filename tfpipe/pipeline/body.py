@@ -195,6 +195,18 @@ def ancestors(ops: Iterable[tf.Operation]) -> set[tf.Operation]:
     return found
 
 
+def before_identities(tensor: tf.Tensor) -> tf.Tensor:
+    while tensor.op.type == "Identity":
+        tensor = tensor.op.inputs[0]
+    return tensor
+
+
+def batch_specs(
+    specs: Iterable[tf.TensorSpec], rows: int | None = None
+) -> tuple[tf.TensorSpec, ...]:
+    return tuple(tf.TensorSpec([rows, *spec.shape], spec.dtype) for spec in specs)
+
+
 def specs_of(tensors: Iterable[tf.Tensor]) -> tuple[tf.TensorSpec, ...]:
     return tuple(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in tensors)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import tensorflow as tf
 
 from tfpipe._tf import graphs
+from tfpipe.pipeline.body import before_identities
 
 
 @dataclass(frozen=True)
@@ -28,9 +29,3 @@ def as_flip(op: tf.Operation) -> Flip | None:
     if axes is None or len(axes) != 1 or before_identities(flipped.inputs[0]).op.type != kept.type:
         return None
     return Flip(condition, image, int(axes[0]) % image.shape.rank)
-
-
-def before_identities(tensor: tf.Tensor) -> tf.Tensor:
-    while tensor.op.type == "Identity":
-        tensor = tensor.op.inputs[0]
-    return tensor
