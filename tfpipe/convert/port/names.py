@@ -1,0 +1,99 @@
+"""Where each name of TensorFlow 1 is found today."""
+
+import functools
+from collections.abc import Iterator
+from importlib import resources
+
+COMPAT = "tensorflow.compat.v1"
+_RNN_CELL = f"{COMPAT}.nn.rnn_cell"
+
+# Private names that were moved, and the public name of the same object under `compat.v1`.
+MOVED = {
+    "tensorflow.python.framework.ops.IndexedSlices": "IndexedSlices",
+    "tensorflow.python.framework.ops.Tensor": "Tensor",
+    "tensorflow.python.layers.normalization.BatchNormalization": "layers.BatchNormalization",
+    "tensorflow.python.ops.array_ops.stack": "stack",
+    "tensorflow.python.ops.array_ops.unstack": "unstack",
+    "tensorflow.python.ops.control_flow_ops.Assert": "Assert",
+    "tensorflow.python.ops.control_flow_ops.case": "case",
+    "tensorflow.python.ops.control_flow_ops.cond": "cond",
+    "tensorflow.python.ops.control_flow_ops.while_loop": "while_loop",
+    "tensorflow.python.ops.variable_scope.variable": "Variable",
+    "tensorflow.python.pywrap_tensorflow.NewCheckpointReader": "train.NewCheckpointReader",
+}
+
+_CELLS = (
+    *("BasicLSTMCell", "BasicRNNCell", "DeviceWrapper", "DropoutWrapper", "GRUCell", "LSTMCell"),
+    *("LSTMStateTuple", "MultiRNNCell", "RNNCell", "ResidualWrapper"),
+)
+_STATIC_RNNS = ("static_rnn", "static_bidirectional_rnn", "static_state_saving_rnn")
+
+# The longest prefix counts. None: what is below it has not come along.
+NEW_HOMES: dict[str, str | None] = {
+    "tensorflow.contrib.slim": "tf_slim",
+    "tensorflow.contrib.slim.python.slim": "tf_slim",
+    "tensorflow.contrib.layers": "tf_slim",
+    "tensorflow.contrib.layers.python.layers": "tf_slim",
+    "tensorflow.contrib.framework": "tf_slim",
+    "tensorflow.contrib.framework.python.ops": "tf_slim",
+    "tensorflow.contrib.framework.python.ops.variables": "tf_slim",
+    "tensorflow.contrib.framework.python.ops.ops": None,
+    "tensorflow.contrib.framework.nest": f"{COMPAT}.nest",
+    "tensorflow.contrib.losses": "tf_slim.losses",
+    "tensorflow.contrib.metrics": "tf_slim.metrics",
+    "tensorflow.contrib.rnn": _RNN_CELL,
+    **{f"tensorflow.contrib.rnn.{name}": f"{COMPAT}.nn.{name}" for name in _STATIC_RNNS},
+    **{private: f"{COMPAT}.{public}" for private, public in MOVED.items()},
+}
+_LONGEST = 8  # no table has a name of more parts
+
+
+@functools.cache
+def _listed(file: str) -> frozenset[str]:
+    lines = resources.files(__package__).joinpath(file).read_text("utf-8").splitlines()
+    return frozenset(name for line in lines if not line.startswith("#") for name in line.split())
+
+
+def tensorflow_1_names() -> frozenset[str]:
+    """The names that `tensorflow.compat.v1` has and `tensorflow` lacks."""
+    return _listed("tf1_names.txt")
+
+
+def slim_names() -> frozenset[str]:
+    """The names in `tf_slim`, and in its `losses`, `metrics` and `nets`."""
+    return _listed("slim_names.txt")
+
+
+def prefixes(name: str) -> Iterator[str]:
+    """`a.b.c`, `a.b`, `a`."""
+    parts = name.split(".", _LONGEST)[:_LONGEST]
+    return (".".join(parts[:count]) for count in range(len(parts), 0, -1))
+
+
+def is_under(name: str, *modules: str) -> bool:
+    return any(name == module or name.startswith(module + ".") for module in modules)
+
+
+def without_compat(name: str) -> str:
+    return "tensorflow" + name.removeprefix(COMPAT) if is_under(name, COMPAT) else name
+
+
+@functools.lru_cache(maxsize=4096)
+def new_home(name: str) -> str | None:
+    """The full name that stands for `name` today, if it has moved and still exists."""
+    name = without_compat(name)
+    prefix = next((prefix for prefix in prefixes(name) if prefix in NEW_HOMES), None)
+    if prefix is None or (home := NEW_HOMES[prefix]) is None:
+        return None
+    moved = home + name.removeprefix(prefix)
+    return moved if _exists(moved.removesuffix(".*")) else None
+
+
+def _exists(name: str) -> bool:
+    if name.startswith(_RNN_CELL + "."):
+        return name.removeprefix(_RNN_CELL + ".").partition(".")[0] in _CELLS
+    root, *path = name.split(".")
+    if root != "tf_slim" or not path:
+        return True
+    depth = 2 if path[0] in ("losses", "metrics", "nets") else 1
+    return ".".join(path[:depth]) in slim_names()

@@ -1,0 +1,106 @@
+"""Edits the bytes of a file at `ast` positions, so that every other byte stays as it was."""
+
+import ast
+import codecs
+import itertools
+import re
+import tokenize
+from collections.abc import Sequence
+
+Located = ast.stmt | ast.expr | ast.alias
+
+_LINE_IS_OVER = re.compile(rb"[ \t\f]*;?[ \t\f]*(#[^\r\n]*)?(?=[\r\n]|\Z)")
+_NEWLINE = re.compile(rb"\r\n?|\n")
+
+
+def encoding_of(source: bytes) -> str:
+    """Raises SyntaxError for an unknown one. A byte order mark is not part of the answer."""
+    # detect_encoding refuses text that is not UTF-8 on the coding line itself; Python does not.
+    lines = (line.decode("ascii", "ignore").encode() for line in _NEWLINE.split(source, 2)[:2])
+    return tokenize.detect_encoding(lines.__next__)[0]
+
+
+class Editor:
+    """Gathers edits that do not overlap. Insertions at one place keep their order."""
+
+    def __init__(self, source: bytes) -> None:
+        self._source = source.removeprefix(codecs.BOM_UTF8)
+        self._mark = source[: len(source) - len(self._source)]
+        self._encoding = encoding_of(self._source)
+        self._lines = self._source.splitlines(keepends=True)
+        self._starts = [0, *itertools.accumulate(map(len, self._lines))]
+        newline = _NEWLINE.search(source)
+        self._newline = newline[0].decode() if newline else "\n"
+        self._edits: list[tuple[int, int, str]] = []
+
+    def start(self, node: Located) -> int:
+        return self._offset(node.lineno, node.col_offset)
+
+    def end(self, node: Located) -> int:
+        assert node.end_lineno is not None and node.end_col_offset is not None
+        return self._offset(node.end_lineno, node.end_col_offset)
+
+    def text(self, node: Located) -> str:
+        return self._source[self.start(node) : self.end(node)].decode(self._encoding, "replace")
+
+    def splice(self, start: int, end: int, text: str) -> None:
+        self._edits.append((start, end, text))
+
+    def replace(self, node: Located, text: str) -> None:
+        self.splice(self.start(node), self.end(node), text)
+
+    def rename(self, node: ast.Name | ast.Attribute, text: str) -> None:
+        # Python 3.11 misplaces names in an f-string of several lines.
+        if self.text(node).endswith(node.id if isinstance(node, ast.Name) else node.attr):
+            self.replace(node, text)
+
+    def replace_module(self, node: ast.ImportFrom, module: str) -> None:
+        """The module of a `from` import has no position of its own."""
+        pattern = re.compile(rb"from[\s\\]+(\w+(?:[\s\\]*\.[\s\\]*\w+)*)")
+        if match := pattern.match(self._source, self.start(node)):
+            self.splice(*match.span(1), module)
+
+    def add_after(self, node: ast.stmt, lines: Sequence[str]) -> None:
+        """Adds statements and comments after the simple statement `node`."""
+        end = self.end(node)
+        indent = self._indent(node.lineno, node.col_offset)
+        rest = _LINE_IS_OVER.match(self._source, end)
+        if indent is None or rest is None:
+            self.splice(end, end, "".join(f"; {line}" for line in _without_comments(lines)))
+        else:
+            text = "".join(self._newline + indent + line for line in lines)
+            self.splice(rest.end(), rest.end(), text)
+
+    def add_before(self, line: int, column: int, lines: Sequence[str]) -> None:
+        """Adds statements and comments ahead of the top-level statement that starts there."""
+        start = self._offset(line, column)
+        if self._source[self._starts[line - 1] : start].strip():
+            text = "".join(f"{added}; " for added in _without_comments(lines))
+        else:
+            text = "".join(added + self._newline for added in lines)
+        self.splice(start, start, text)
+
+    def result(self) -> bytes:
+        parts, done = [self._mark], 0
+        for start, end, text in sorted(self._edits, key=lambda edit: edit[:2]):
+            parts += [self._source[done:start], text.encode(self._encoding)]
+            done = end
+        return b"".join([*parts, self._source[done:]])
+
+    def _offset(self, line: int, column: int) -> int:
+        """`ast` counts columns in UTF-8, whatever the file is saved in."""
+        text = self._lines[line - 1]
+        if column and self._encoding != "utf-8" and not text.isascii():
+            before = text.decode(self._encoding).encode()[:column].decode(errors="ignore")
+            column = len(before.encode(self._encoding))
+        return self._starts[line - 1] + column
+
+    def _indent(self, line: int, column: int) -> str | None:
+        """None unless the statement that starts there is the first of its logical line."""
+        before = self._source[self._starts[line - 1] : self._offset(line, column)]
+        is_continued = line > 1 and self._lines[line - 2].rstrip(b"\r\n").endswith(b"\\")
+        return None if before.strip() or is_continued else before.rpartition(b"\f")[2].decode()
+
+
+def _without_comments(lines: Sequence[str]) -> list[str]:
+    return [line for line in lines if not line.startswith("#")]
