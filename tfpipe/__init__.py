@@ -8,10 +8,12 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from tfpipe._explain import explain
+    from tfpipe._from_queues import from_queues
+    from tfpipe._lift import lift
     from tfpipe._next_batch import next_batch
     from tfpipe._optimize import optimize
 
-__all__ = ["explain", "next_batch", "optimize"]
+__all__ = ["explain", "from_queues", "lift", "next_batch", "optimize"]
 
 
 def __getattr__(name: str) -> Any:

@@ -1,16 +1,19 @@
 """tfpipe.next_batch: a dataset's tensors, where a queue batcher's used to be."""
 
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import tensorflow as tf
 
 from tfpipe._optimize import is_disabled, require_dataset
-from tfpipe._tf import graphs
+from tfpipe._tf import datasets, graphs, moving
 from tfpipe.pipeline import device, outer_graph
 from tfpipe.pipeline.body import specs_of, static_bytes
+from tfpipe.queues import notes
 
 _MOST_COPIED_BYTES = 16_000_000
+_NEVER_COPIED = {"VariableV2", "Merge", "ReadFile", "PlaceholderWithDefault"}
 
 
 @graphs.not_autographed
@@ -42,22 +45,32 @@ def next_batch(dataset: tf.data.Dataset, *, name: str | None = None) -> Any:
             "map functions and would keep one value for every example. "
             "Create that tensor inside the function that uses it."
         )
-    if not is_disabled() and (gpu := device.resolve("auto")) and device.can_prefetch(dataset):
-        dataset = device.prefetch(dataset, gpu)
+    iterator, starter = make_iterator(dataset, may_use_gpu=not is_disabled())
+    add_starter(starter)
+    batch = iterator.get_next(name=name)
+    if type(batch) is tuple:
+        return batch[0] if len(batch) == 1 else list(batch)
+    return batch
 
+
+def make_iterator(dataset: tf.data.Dataset, *, may_use_gpu: bool) -> tuple[Any, "IteratorStarter"]:
+    on_host = dataset
+    if may_use_gpu and (gpu := device.resolve("auto")) and device.can_prefetch(dataset):
+        dataset = device.prefetch(dataset, gpu)
     if _can_start_itself(dataset):
         iterator, initializer = tf.compat.v1.data.make_one_shot_iterator(dataset), None
     else:
         iterator = tf.compat.v1.data.make_initializable_iterator(dataset)
         initializer = iterator.initializer
-    with graphs.without_deprecation_warnings():
-        tf.compat.v1.train.add_queue_runner(_IteratorStarter(initializer))
+    if not datasets.is_copied_to_device(on_host):
+        notes.of(tf.compat.v1.get_default_graph()).datasets[moving.iterator_op(iterator)] = on_host
     # Queues added summaries of their own, and scripts count on merge_all() not being None.
     tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.SUMMARIES, tf.constant(b""))
-    batch = iterator.get_next(name=name)
-    if type(batch) is tuple:
-        return batch[0] if len(batch) == 1 else list(batch)
-    return batch
+    return iterator, IteratorStarter(initializer)
+
+
+def add_starter(starter: "IteratorStarter") -> None:
+    tf.compat.v1.add_to_collection(tf.compat.v1.GraphKeys.QUEUE_RUNNERS, starter)
 
 
 def _can_start_itself(dataset: tf.data.Dataset) -> bool:
@@ -67,11 +80,13 @@ def _can_start_itself(dataset: tf.data.Dataset) -> bool:
         return False
     if any(tensor.dtype == tf.resource for op in ops for tensor in op.outputs):
         return False
+    if any(op.type in _NEVER_COPIED for op in ops):
+        return False
     constants = (specs_of(op.outputs) for op in ops if op.type == "Const")
     return sum(static_bytes(specs) or 0 for specs in constants) <= _MOST_COPIED_BYTES
 
 
-class _IteratorStarter(tf.compat.v1.train.QueueRunner):
+class IteratorStarter(tf.compat.v1.train.QueueRunner):
     """Runs the initializer where the script already starts its queues, in whichever file.
 
     One is added even with nothing to run. Otherwise TensorFlow would advise removing
@@ -80,12 +95,17 @@ class _IteratorStarter(tf.compat.v1.train.QueueRunner):
 
     def __init__(self, initializer: tf.Operation | None) -> None:
         self._initializer = initializer
+        self.check: Callable[[], None] = lambda: None  # may raise, to stop the start
+        self.has_started = False
         self._started: weakref.WeakSet[Any] = weakref.WeakSet()
         # Savers export a runner's ops, so it needs some. With none to enqueue, none is run.
         nothing = tf.no_op(name="tfpipe_iterator")
-        super().__init__(queue_runner_def=graphs.idle_queue_runner_def(nothing))
+        with graphs.without_deprecation_warnings():
+            super().__init__(queue_runner_def=graphs.idle_queue_runner_def(nothing))
 
     def create_threads(self, sess: Any, *args: Any, **kwargs: Any) -> list[Any]:
+        self.check()
+        self.has_started = True
         if self._initializer is not None and sess not in self._started:
             sess.run(self._initializer)
             self._started.add(sess)

@@ -1,6 +1,8 @@
 """Looks inside dataset objects, and builds stages that the public API cannot copy exactly."""
 
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 import tensorflow as tf
@@ -244,3 +246,20 @@ def shuffle(
         reshuffle_each_iteration=reshuffle,
         **more,
     )
+
+
+@contextmanager
+def without_global_seed() -> Iterator[None]:
+    """`tf.random.set_seed` would also restart the sequence of every seeded op."""
+    holder: Any = context.context() if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
+    before, holder._seed = holder._seed, None
+    try:
+        yield
+    finally:
+        holder._seed = before
+
+
+def owning(dataset: tf.data.Dataset, owned: Any) -> tf.data.Dataset:
+    """Keeps `owned` alive for as long as `dataset` is."""
+    dataset._tfpipe_owned = owned
+    return dataset

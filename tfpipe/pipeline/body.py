@@ -81,7 +81,7 @@ class Body:
     @property
     def is_costly(self) -> bool:
         """Whether it does much more than move numbers about."""
-        return any(_COSTLY_OP.fullmatch(node.op) for node in self.nodes)
+        return any(is_costly(node.op) for node in self.nodes)
 
     @property
     def is_heavy(self) -> bool:
@@ -177,6 +177,10 @@ def _copy(
     for old, new in zip(op.outputs, copy.outputs, strict=True):
         new.set_shape(old.shape)
     return copy
+
+
+def is_costly(op_type: str) -> bool:
+    return _COSTLY_OP.fullmatch(op_type) is not None
 
 
 def needs(op: tf.Operation) -> list[tf.Operation]:

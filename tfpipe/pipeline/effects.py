@@ -37,7 +37,7 @@ _IMPURE_OPS = {"PyFuncStateless"}
 def of_ops(ops: Iterable[tf.Operation]) -> Effect:
     unknown = (op for op in ops if op.type != "Const" and not graphs.reads_static_table(op))
     nodes = (node for op in unknown for node in graphs.nodes_run_by(op))
-    return max(map(_of_node, nodes), default=Effect.PURE)
+    return max(map(of_node, nodes), default=Effect.PURE)
 
 
 def of_seeds(seed: int | None, seed2: int | None) -> Effect:
@@ -54,7 +54,7 @@ def draws(op: tf.Operation) -> bool:
     return any("Random" in node.op or "seed2" in node.attr for node in graphs.nodes_run_by(op))
 
 
-def _of_node(node: Any) -> Effect:
+def of_node(node: Any) -> Effect:
     if is_memo(node) and graphs.is_stateful(node.op):
         return Effect.RANDOM
     if node.op in _PURE_OPS or _PURE_DATASET.fullmatch(node.op):

@@ -11,7 +11,7 @@ from tfpipe.pipeline.effects import Effect
 from tfpipe.pipeline.stages import FunctionStage, Pipeline
 
 _OWN_CODE = str(Path(__file__).parents[1])
-_LIBRARIES = {"tensorflow", "keras", "tf_keras", "optree"}
+_LIBRARIES = {"tensorflow", "keras", "tf_keras", "tf_slim", "optree"}
 
 
 def of(op: tf.Operation) -> str | None:

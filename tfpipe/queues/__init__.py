@@ -1,0 +1,1 @@
+"""Reads a graph of TensorFlow 1 queues, and builds the same stream with tf.data."""

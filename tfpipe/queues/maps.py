@@ -1,0 +1,103 @@
+"""Turns regions into a map."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import tensorflow as tf
+
+from tfpipe._tf import graphs, moving
+from tfpipe.pipeline.effects import Effect
+from tfpipe.queues import sparse
+from tfpipe.queues.copier import Copier
+from tfpipe.queues.outside import SameGraph
+from tfpipe.queues.region import Region
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What a draw delivers, run after run."""
+
+    dataset: tf.data.Dataset
+    outputs: tuple[int, ...]  # which of the draw's outputs its elements hold
+
+    def drawn(self, draw: tf.Operation) -> list[tf.Tensor]:
+        return [draw.outputs[index] for index in self.outputs]
+
+
+@dataclass(frozen=True)
+class Branch:
+    region: Region
+    finish: Callable[[list[tf.Tensor]], object]  # makes an element of the region's results
+    threads: int = 1
+
+
+def mapped(
+    dataset: tf.data.Dataset,
+    streams: Sequence[Stream],
+    branches: Sequence[Branch],
+    outside: SameGraph,
+) -> tf.data.Dataset:
+    """Gives each element of `dataset`, which zips `streams`, to one of `branches`."""
+
+    @graphs.not_autographed
+    def body(*element: object) -> object:
+        flat = tf.nest.flatten(element)
+        copiers = [_copier(branch.region, streams, flat, outside) for branch in branches]
+        if len(branches) == 1:
+            return branches[0].finish(copiers[0].results())
+        return _one_of(branches, copiers)
+
+    found = {effect for branch in branches for effect in branch.region.effects.values()}
+    threads = sum(branch.threads for branch in branches)
+    if Effect.STATE in found:
+        is_serial = threads == 1 or Effect.SEEDED in found
+        return moving.map_until_out_of_range(dataset, body, None if is_serial else threads)
+    # Threads would deal out seeded draws by chance, and ops that share a seed would part.
+    if Effect.SEEDED in found or not any(branch.region.is_costly for branch in branches):
+        return dataset.map(body)
+    return dataset.map(body, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
+
+
+def _copier(
+    region: Region, streams: Sequence[Stream], flat: Sequence[tf.Tensor], outside: SameGraph
+) -> Copier:
+    pairs = zip(streams, region.draws, strict=True)
+    drawn = [tensor for stream, draw in pairs for tensor in stream.drawn(draw)]
+    return Copier(region, sparse.bind(drawn, flat if streams else []), outside)
+
+
+def _one_of(branches: Sequence[Branch], copiers: Sequence[Copier]) -> object:
+    """Which thread got an example was chance, and so is the branch."""
+    if not any(branch.region.has_loop for branch in branches):
+        _share_beginning([branch.region for branch in branches], copiers)
+    lots = [index for index, branch in enumerate(branches) for _ in range(branch.threads)]
+    # The raw op, because the usual one would take up a global seed and make the map serial.
+    lot = tf.raw_ops.RandomUniformInt(shape=tf.zeros([0], tf.int32), minval=0, maxval=len(lots))
+
+    def run(index: int) -> object:
+        return branches[index].finish(copiers[index].results())
+
+    return tf.switch_case(tf.gather(lots, lot), [partial(run, i) for i in range(len(branches))])
+
+
+def _share_beginning(regions: Sequence[Region], copiers: Sequence[Copier]) -> None:
+    """Does once, ahead of the choice, what all regions do alike, so that it can be cached."""
+    numbers: dict[Hashable, int] = {}
+    steps = [region.pure_steps(numbers) for region in regions]
+    common = set.intersection(*(set(found.values()) for found in steps))
+
+    def shared(index: int) -> dict[tf.Operation, int]:
+        region = regions[index]
+        own = (op for op in steps[index] if op in region.varying and op not in region.given)
+        return {
+            op: steps[index][op]
+            for op in own
+            if steps[index][op] in common and not region.guards.of(op)
+        }
+
+    copiers[0].run(shared(0))
+    results = {number: copiers[0].known(op) for op, number in shared(0).items()}
+    for index in range(1, len(regions)):
+        for op, number in shared(index).items():
+            copiers[index].adopt(op, results[number])
