@@ -1,0 +1,60 @@
+"""Runs other source in place of files on disk, under the files' own names."""
+
+import importlib.util
+import io
+import linecache
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+_sources: dict[str, bytes] = {}
+
+
+def install(sources: Mapping[Path, bytes]) -> None:
+    """The loader itself is changed, since scripts also load files by path, past every finder."""
+    _sources.update({os.path.realpath(path): source for path, source in sources.items()})
+    from_disk, lines_from_disk = SourceFileLoader.get_code, linecache.updatecache
+
+    def get_code(loader: SourceFileLoader, name: str) -> CodeType | None:
+        if os.path.realpath(loader.path) in _sources:
+            return _compile(loader.path)
+        return from_disk(loader, name)
+
+    def read_lines(filename: str, module_globals: Any = None) -> list[str]:
+        """For tracebacks, and for AutoGraph, which would otherwise convert the file on disk."""
+        if (source := _sources.get(os.path.realpath(filename))) is None:
+            return lines_from_disk(filename, module_globals)
+        lines = io.StringIO(importlib.util.decode_source(source)).readlines()
+        linecache.cache[filename] = (len(source), None, lines, filename)
+        return lines
+
+    SourceFileLoader.get_code = get_code  # type: ignore[assignment]
+    linecache.updatecache = read_lines
+
+
+def source_of(file: str) -> bytes:
+    source = _sources.get(os.path.realpath(file))
+    return Path(file).read_bytes() if source is None else source
+
+
+def overlaid_files() -> list[str]:
+    return list(_sources)
+
+
+def run_as_main(script: Path, args: Sequence[str]) -> None:
+    """As `python script args` would."""
+    file = os.path.abspath(script)
+    module = ModuleType("__main__")
+    module.__file__, module.__loader__ = file, SourceFileLoader("__main__", file)
+    sys.modules["__main__"] = module
+    sys.argv = [str(script), *args]
+    sys.path.insert(0, os.path.dirname(os.path.realpath(file)))
+    exec(_compile(file), vars(module))
+
+
+def _compile(file: str) -> CodeType:
+    return compile(source_of(file), file, "exec", dont_inherit=True)

@@ -1,0 +1,225 @@
+"""The files as the script believes them to be: the real ones, with its changes laid over them.
+
+A changed file is kept under a scratch folder, at its own absolute path. A deleted one is only
+remembered as gone.
+"""
+
+import errno
+import fnmatch
+import functools
+import glob
+import os
+import shutil
+import threading
+from collections.abc import Callable
+from typing import Concatenate, ParamSpec, TypeVar
+
+_Arguments = ParamSpec("_Arguments")
+_Result = TypeVar("_Result")
+
+_NOT_FILES = ("/dev/", "/proc/", "/sys/")
+_MOST_LINKS = 40
+
+
+def _on_real_files(
+    method: Callable[Concatenate["Scratch", _Arguments], _Result],
+) -> Callable[Concatenate["Scratch", _Arguments], _Result]:
+    """While `method` runs, the redirected functions of `os` see the real files."""
+
+    @functools.wraps(method)
+    def unredirected(
+        self: "Scratch", /, *args: _Arguments.args, **kwargs: _Arguments.kwargs
+    ) -> _Result:
+        before, self._thread.is_inside = self.is_inside, True
+        try:
+            return method(self, *args, **kwargs)
+        finally:
+            self._thread.is_inside = before
+
+    return unredirected
+
+
+def _error(number: int, path: str) -> OSError:
+    return OSError(number, os.strerror(number), path)
+
+
+class Scratch:
+    def __init__(self, folder: str) -> None:
+        """The script may write under `folder` directly."""
+        self._folder = folder
+        self._root = os.path.join(folder, "files")
+        self._gone: set[str] = set()
+        self._written_names: set[str] = set()
+        self._has_changes = False
+        self._thread = threading.local()
+
+    @property
+    def is_inside(self) -> bool:
+        return getattr(self._thread, "is_inside", False)
+
+    @_on_real_files
+    def may_write(self, path: str) -> bool:
+        return self._is_free(os.path.realpath(path))
+
+    @_on_real_files
+    def to_read(self, path: str, follow: bool = True) -> str:
+        """Where `path` is to be read. That is `path` itself unless the script has changed it."""
+        if not self._has_changes or not path:
+            return path
+        full = self._resolve(path, follow)
+        copy = self._root + full
+        if self._is_free(full):
+            return path
+        if self._is_gone(full):
+            return copy
+        if os.path.lexists(copy) and not os.path.isdir(full):
+            return copy
+        return path if os.path.lexists(path) or not os.path.lexists(full) else full
+
+    @_on_real_files
+    def to_write(self, path: str, keep: bool = True, follow: bool = True) -> str:
+        """Where `path` is to be written. With `keep`, its content is copied there first."""
+        if not path:
+            return path
+        full = self._resolve(path, follow)
+        if self._is_free(full):
+            return full
+        copy = self._root + full
+        if os.path.isdir(self.to_read(os.path.dirname(full))):
+            self._has_changes = True
+            self._written_names.add(os.path.basename(full))
+            os.makedirs(os.path.dirname(copy), exist_ok=True)
+        if os.path.lexists(full) and not self._is_gone(full) and not os.path.lexists(copy):
+            if os.path.isdir(full):
+                os.makedirs(copy, exist_ok=True)
+            elif keep:
+                shutil.copy2(full, copy, follow_symlinks=False)
+        return copy
+
+    @_on_real_files
+    def is_changed(self, folder: str) -> bool:
+        """Whether a listing of `folder` may differ from the real one."""
+        if not self._has_changes or self._is_free(full := self._resolve(folder)):
+            return False
+        return os.path.lexists(self._root + full) or self.to_read(folder) != folder
+
+    @_on_real_files
+    def names_in(self, folder: str) -> list[str]:
+        names = os.listdir(self.to_read(folder))
+        if not self.is_changed(folder):
+            return names
+        full = self._resolve(folder)
+        added = os.listdir(self._root + full) if os.path.isdir(self._root + full) else []
+        kept = [name for name in names if os.path.join(full, name) not in self._gone]
+        return list(dict.fromkeys(kept + sorted(added)))
+
+    @_on_real_files
+    def make_folders(self, path: str) -> None:
+        full = self._resolve(path)
+        if not os.path.isdir(self.to_read(full)):
+            self.make_folders(os.path.dirname(full))
+            os.makedirs(self.to_write(full), exist_ok=True)
+
+    @_on_real_files
+    def remove(self, path: str, folder: bool | None = None) -> None:
+        """Removes a file or a whole tree. `folder` says which it must be, if it matters."""
+        found = self.to_read(path, follow=False)
+        if not os.path.lexists(found):
+            raise _error(errno.ENOENT, path)
+        if folder not in (None, os.path.isdir(found) and not os.path.islink(found)):
+            raise _error(errno.ENOTDIR if folder else errno.EISDIR, path)
+        full = self._resolve(path, follow=False)
+        if _is_device(full):
+            raise _error(errno.EPERM, path)
+        copy = self.to_write(path, keep=False, follow=False)
+        if os.path.isdir(copy) and not os.path.islink(copy):
+            shutil.rmtree(copy)
+        elif os.path.lexists(copy):
+            os.remove(copy)
+        if copy != full:
+            self._gone.add(full)
+
+    @_on_real_files
+    def rename(self, old: str, new: str) -> None:
+        if not os.path.lexists(self.to_read(old, follow=False)):
+            raise _error(errno.ENOENT, old)
+        if os.path.isdir(self.to_read(new, follow=False)) and self.names_in(new):
+            raise _error(errno.ENOTEMPTY, new)
+        os.replace(self._copy_tree(old), self.to_write(new, keep=False, follow=False))
+        self._gone |= {self._resolve(path, follow=False) for path in (old, new)}
+
+    @_on_real_files
+    def matching(self, pattern: str) -> list[str]:
+        folder, name = os.path.split(pattern)
+        if not glob.has_magic(pattern):
+            return [pattern] if os.path.lexists(self.to_read(pattern)) else []
+        found = []
+        for parent in self.matching(folder) if glob.has_magic(folder) else [folder]:
+            if os.path.isdir(self.to_read(parent or ".")):
+                names = sorted(self.names_in(parent or "."))
+                found += [os.path.join(parent, n) for n in fnmatch.filter(names, name)]
+        return found
+
+    @_on_real_files
+    def for_native_code(self, path: str) -> str:
+        """As `to_read`, for a reader that may also be given a pattern."""
+        if not self._has_changes or not glob.has_magic(path):
+            return self.to_read(path)
+        places = {match: self.to_read(match) for match in self.matching(path)}
+        if all(match == place for match, place in places.items()):
+            return path
+        # The matches may be partly real and partly not, so links to them are gathered.
+        links = next(filter(_is_new, (f"{self._folder}/links{n}" for n in range(10**9))))
+        for match, place in places.items():
+            link = links + os.path.abspath(match)
+            os.makedirs(os.path.dirname(link), exist_ok=True)
+            os.symlink(os.path.abspath(place), link)
+        return links + os.path.abspath(path)
+
+    @_on_real_files
+    def has_new(self, path: str) -> bool:
+        """Whether the script wrote `path`. It is quick, since a list of files may be long."""
+        if os.path.basename(path.rstrip("/")) not in self._written_names:
+            return False
+        return os.path.lexists(self._root + self._resolve(path))
+
+    def _copy_tree(self, path: str) -> str:
+        copy = self.to_write(path, follow=False)
+        if os.path.isdir(copy) and not os.path.islink(copy):
+            for name in self.names_in(path):
+                self._copy_tree(os.path.join(path, name))
+        return copy
+
+    def _resolve(self, path: str, follow: bool = True) -> str:
+        """The real absolute path, through real links and through those that the script made."""
+        folder, name = os.path.split(path.rstrip("/") or "/")
+        if not follow and name not in ("", ".", ".."):
+            return os.path.join(self._resolve(folder or "."), name)
+        for _ in range(_MOST_LINKS):
+            full = self._unrooted(os.path.realpath(path))
+            path = self._unrooted(os.path.realpath(self._root + full))
+            if path == full:
+                return full
+        raise _error(errno.ELOOP, path)
+
+    def _unrooted(self, path: str) -> str:
+        is_copy = (path + "/").startswith(self._root + "/")
+        return (path.removeprefix(self._root) or "/") if is_copy else path
+
+    def _is_free(self, full: str) -> bool:
+        return _is_device(full) or (full + "/").startswith(self._folder + "/")
+
+    def _is_gone(self, full: str) -> bool:
+        while self._gone and full != "/":
+            if full in self._gone:
+                return True
+            full = os.path.dirname(full)
+        return False
+
+
+def _is_new(path: str) -> bool:
+    return not os.path.lexists(path)
+
+
+def _is_device(full: str) -> bool:
+    return full.startswith(_NOT_FILES) and not full.startswith("/dev/shm/")  # a place for data

@@ -1,0 +1,130 @@
+"""Finds the pipelines of a graph by their ends: the reads that fill no other queue."""
+
+import os
+from dataclasses import dataclass
+
+import tensorflow as tf
+
+from tfpipe._tf import graphs, hooks
+from tfpipe.launch import frames
+from tfpipe.pipeline.body import ancestors
+from tfpipe.verify import wiring
+from tfpipe.verify.stream import Frame, Spec
+from tfpipe.verify.wiring import Wiring
+
+# A sparse tensor travels as one handle, which one of these ops opens.
+_OPENS_SPARSE = ("TakeManySparseFromTensorsMap", "DeserializeSparse", "DeserializeManySparse")
+_PROBE = os.path.join(frames.OWN_CODE, "passes")
+_LIFT = os.path.join(frames.OWN_CODE, "_lift")
+
+Output = tf.Tensor | tuple[tf.Tensor, ...]
+
+
+@dataclass
+class End:
+    towers: list[tf.Operation]
+    upstream: set[tf.Operation]
+
+    @property
+    def specs(self) -> tuple[Spec, ...]:
+        return tuple(map(spec_of, outputs_of(self.towers[0])))
+
+    @property
+    def sources(self) -> set[tf.Operation]:
+        queues = set(filter(wiring.is_queue, self.upstream))
+        return queues.union(*map(wiring.sources_of, self.towers))
+
+    @property
+    def stack(self) -> tuple[Frame, ...]:
+        return tuple(Frame(*frame) for frame in hooks.stack_of(self.towers[0], frames.is_users))
+
+    @property
+    def form(self) -> str:
+        if any(map(wiring.is_queue, self.upstream)):
+            return "queues"
+        return "lifted" if _made_in(self.towers[0], _LIFT) else "tf.data"
+
+
+def find(wires: Wiring, drawn: set[tf.Operation]) -> list[End]:
+    """In the order they were made. Reads that share a stream are the towers of one pipeline."""
+    enqueues = {op for fillers in wires.fillers.values() for op in fillers if wiring.is_enqueue(op)}
+    inner, inner_and_live = ancestors(enqueues), ancestors(enqueues - wires.lifted)
+    ends: list[End] = []
+    for op in filter(wiring.is_read, wires.ops):
+        if op in (inner_and_live if wiring.is_get_next(op) else inner) or _made_in(op, _PROBE):
+            continue
+        if wires.is_abandoned(op) or wiring.sources_of(op) <= wires.for_training:
+            continue
+        end = End([op], wires.upstream([op]))
+        for other in ends:
+            if other.sources & end.sources and other.specs == end.specs:
+                other.towers.append(op)
+                other.upstream |= end.upstream
+                break
+        else:
+            ends.append(end)
+    return [end for end in ends if drawn.isdisjoint(end.towers)]
+
+
+def outputs_of(read: tf.Operation) -> list[Output]:
+    return [_opened(tensor) or tensor for tensor in read.outputs]
+
+
+def _opened(tensor: tf.Tensor) -> tuple[tf.Tensor, ...] | None:
+    for op in tensor.consumers():
+        if op.type in _OPENS_SPARSE:
+            return tuple(op.outputs)
+        if op.type in ("Squeeze", "Identity") and (parts := _opened(op.outputs[0])):
+            return parts
+    return None
+
+
+def spec_of(output: Output) -> Spec:
+    if isinstance(output, tuple):
+        return Spec(output[1].dtype.name, None, is_sparse=True)
+    shape = None if output.shape.rank is None else tuple(output.shape.as_list())
+    return Spec(output.dtype.name, shape)
+
+
+def makes_batches(end: End, wires: Wiring) -> bool:
+    """For queues. A plain dequeue yields batches if it only prefetches them."""
+    reads = [end.towers[0]]
+    while reads:
+        if any("Many" in read.type or "UpTo" in read.type for read in reads):
+            return True
+        queues = [q for r in reads if not wiring.is_file_read(r) for q in wiring.sources_of(r)]
+        fillers = [op for queue in queues for op in wires.fillers.get(queue, ())]
+        if any(wiring.is_get_next(op) for op in ancestors(fillers)):
+            return all(spec.shape != () for spec in end.specs)
+        single = (op for op in fillers if wiring.is_enqueue(op) and "Many" not in op.type)
+        reads = [op for op in ancestors(single) if wiring.is_read(op) and op not in reads]
+    return False
+
+
+def is_fed_by_python(end: End, wires: Wiring, run_by_script: set[tf.Operation]) -> bool:
+    for queue in filter(wiring.is_queue, end.upstream):
+        fillers = wires.fillers.get(queue, [])
+        if any(op.type == "Placeholder" for op in ancestors(fillers)):
+            return True
+        # A list of files may be put in once, by hand.
+        once = (op for op in fillers if not any(map(wiring.is_read, ancestors([op]))))
+        if not any(op in wires.threads for op in fillers) and run_by_script.isdisjoint(once):
+            return True
+    return False
+
+
+def only_feeds_summaries(end: End) -> bool:
+    seen, pending = set(), list(end.towers)
+    while pending:
+        op = pending.pop()
+        if op in seen or op.type.endswith("Summary"):
+            seen.add(op)
+            continue
+        seen.add(op)
+        pending += [user for tensor in op.outputs for user in tensor.consumers()]
+    summaries = [op for op in seen if op.type.endswith("Summary")]
+    return bool(summaries) and seen <= ancestors(summaries)
+
+
+def _made_in(op: tf.Operation, code: str) -> bool:
+    return any(file.startswith(code) for file, _ in graphs.frames_of(op))

@@ -1,0 +1,94 @@
+"""Pairs each pipeline of the original with the one that it became, and each tensor likewise."""
+
+import difflib
+import functools
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from tfpipe.verify.stream import Column, Stream
+
+LineMap = Callable[[str, int], range]
+
+
+@dataclass
+class Pair:
+    old: Stream
+    new: Stream
+    names: dict[str, str]  # of each column of the old stream that is compared, and of its match
+
+    @property
+    def columns(self) -> dict[str, tuple[Column, Column]]:
+        return {a: (self.old.columns[a], self.new.columns[b]) for a, b in self.names.items()}
+
+
+def line_map(original: Mapping[Path, bytes], converted: Mapping[Path, bytes]) -> LineMap:
+    """Gives the lines of the converted file that took the place of a line of the original."""
+    versions = [{os.path.realpath(p): s for p, s in v.items()} for v in (original, converted)]
+
+    @functools.cache
+    def changes(file: str) -> list[tuple[str, int, int, int, int]]:
+        if not all(file in version for version in versions):
+            return []
+        old, new = ([line.strip() for line in v[file].splitlines()] for v in versions)
+        return [*difflib.SequenceMatcher(None, old, new).get_opcodes()]
+
+    def lines(file: str, line: int) -> range:
+        for kind, start, stop, new_start, new_stop in changes(os.path.realpath(file)):
+            if start < line <= stop:
+                if kind != "equal":
+                    return range(new_start + 1, new_stop + 1)
+                line += new_start - start
+                break
+        return range(line, line + 1)
+
+    return lines
+
+
+def match(old: list[Stream], new: list[Stream], lines: LineMap) -> dict[int, int]:
+    """Indices into `old` and `new`. The most alike go first, and creation order breaks ties."""
+
+    def likeness(a: Stream, b: Stream) -> float:
+        calls = 0.0
+        for ours, theirs in zip(a.stack, b.stack, strict=False):
+            if (ours.file, ours.function) != (theirs.file, theirs.function):
+                break
+            if theirs.line not in lines(ours.file, ours.line):
+                calls += 0.25
+                break
+            calls += 1
+        same_specs = sorted(map(str, a.specs)) == sorted(map(str, b.specs))
+        same_role = (a.is_used, a.only_summarized) == (b.is_used, b.only_summarized)
+        return calls + same_specs / 2 + same_role * 100 + (a.round == b.round) / 8
+
+    scores = {(i, j): likeness(a, b) for i, a in enumerate(old) for j, b in enumerate(new)}
+    pairs: dict[int, int] = {}
+    for i, j in sorted(scores, key=lambda indices: -scores[indices]):
+        if i not in pairs and j not in pairs.values():
+            pairs[i] = j
+    return pairs
+
+
+def pair(old: Stream, new: Stream) -> Pair:
+    """It has no names if the two differ in structure."""
+    further_down = {
+        name: name
+        for name, column in old.columns.items()
+        if name in new.columns
+        and not name.startswith("tensor")
+        and (name.startswith("`") or column.spec == new.columns[name].spec)
+    }
+    if further_down:  # one tensor is often both named and fetched
+        distinct = {old.columns[n].digests.tobytes() + new.columns[n].digests.tobytes(): n
+                    for n in reversed(further_down)}  # fmt: skip
+        return Pair(old, new, {n: n for n in further_down if n in distinct.values()})
+    # A queue keeps named tensors in the order given, and tf.data sorts them.
+    free = dict(enumerate(new.specs, 1))
+    names = {}
+    for number, spec in enumerate(old.specs, 1):
+        if (found := next((n for n in free if free[n] == spec), None)) is None:
+            return Pair(old, new, {})
+        names[f"tensor {number}"] = f"tensor {found}"
+        del free[found]
+    return Pair(old, new, {} if free else names)

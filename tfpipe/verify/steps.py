@@ -1,0 +1,235 @@
+"""Stops a script at its first step, and draws from the pipelines that it has built.
+
+A step is a run that reads a pipeline or trains. None is carried out. If the code ahead may build
+another pipeline, steps return stand-in values for a while, so that the script gets there.
+"""
+
+import os
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe._tf import hooks
+from tfpipe.launch import frames
+from tfpipe.launch.messages import Failed
+from tfpipe.pipeline.body import needs
+from tfpipe.verify import draw, ends, later, pinning, unbatched, wiring
+from tfpipe.verify.runners import Runners
+from tfpipe.verify.stream import Finished, Frame, Pending, Progress, Request, Stream
+from tfpipe.verify.wiring import Wiring
+
+_STAND_IN_S = 10.0
+_MOST_ROUNDS = 8
+_MOST_ENDINGS = 3
+_WATCHING = tuple(os.path.join(frames.OWN_CODE, part) for part in ("launch", "verify", "_tf/hooks"))
+_FED_BY_PYTHON = "is fed from Python, so it cannot be drawn without the script's own loop"
+
+
+class Steps:
+    def __init__(self, request: Request, send: Callable[[Any], None]) -> None:
+        self._request, self._send = request, send
+        self._runners = Runners()
+        self._lock = threading.RLock()
+        self._drawing_thread: threading.Thread | None = None
+        self._sessions: dict[tf.Graph, Any] = {}  # the latest of each graph, if it has had one
+        self._searched: dict[tf.Graph, int] = {}  # the version at which it was
+        self._needs: dict[tuple[Any, ...], set[tf.Operation]] = {}
+        self._enqueued: set[tf.Operation] = set()
+        self._drawn: set[tf.Operation] = set()
+        self._stacks: set[Frame] = set()
+        self._rounds = 0
+        self._ahead: set[later.Site] | None = None
+        self._deadline = 0.0
+        self._endings = 0
+        self._passed_over: set[later.Site] = set()  # by a loop that was ended early
+        self._told_at = 0.0
+        if request.pinned:
+            pinning.install()
+        hooks.on_graph(self._on_graph)
+        hooks.around_runs(self._on_run)
+        hooks.before_close(self._on_close)
+
+    def finish(self, stopped_at: str | None) -> None:
+        """Draws what is left, and waits for the parent to end this process."""
+        with self._lock:
+            for graph, session in list(self._sessions.items()):
+                is_open = session is not None and not hooks.is_closed(session)
+                self._draw(graph, session if is_open else None, None, goes_on=False)
+            self._tell_pending(set() if stopped_at is None else self._ahead or set())
+            self._send(Finished(stopped_at))
+            threading.Event().wait()
+
+    def _on_graph(self, graph: tf.Graph) -> None:
+        if not _is_called_by_tfpipe():
+            self._sessions[graph] = None
+
+    def _is_the_scripts(self) -> bool:
+        return threading.current_thread() is not self._drawing_thread and not _is_called_by_tfpipe()
+
+    def _on_close(self, session: Any) -> None:
+        is_failing = isinstance(sys.exception(), Exception)
+        if self._sessions.get(session.graph) is session or session in self._runners.sessions:
+            is_prepared = session in self._runners.sessions or self._has_started_iterator(session)
+            if is_prepared and self._is_the_scripts() and not is_failing:
+                with self._lock:
+                    self._draw(session.graph, session, None, goes_on=True)
+
+    def _has_started_iterator(self, session: Any) -> bool:
+        return any(op.type == "MakeIterator" and op.graph is session.graph for op in self._enqueued)
+
+    def _on_run(self, run: hooks.Run, proceed: hooks.Proceed) -> Any:
+        if not self._is_the_scripts():
+            return proceed(run, as_asked=True)
+        needed = self._needed_by(run)
+        fills = {op for op in needed if wiring.is_enqueue(op) or op.type == "MakeIterator"}
+        self._sessions[run.session.graph] = run.session
+        reads = any(map(wiring.is_read, needed)) and not any(map(wiring.is_enqueue, fills))
+        if not reads and not any(map(wiring.trains, needed)):
+            self._enqueued |= fills
+            return proceed(run, as_asked=True)
+        # A Supervisor's threads take summaries whenever they like.
+        if not isinstance(threading.current_thread(), tf.compat.v1.train.LooperThread):
+            with self._lock:
+                self._on_step(run)
+        return [_stand_in(tensor) for tensor in run.fetches]
+
+    def _needed_by(self, run: hooks.Run) -> set[tf.Operation]:
+        key = (*run.ops, None, *run.feeds)
+        if key not in self._needs:
+            pending = [*run.targets, *(t.op for t in run.fetches if t.ref() not in run.feeds)]
+            found = set(pending)
+            while pending:
+                op = pending.pop()
+                fed = {t.op for t in op.inputs if t.ref() in run.feeds}
+                fed -= {t.op for t in op.inputs if t.ref() not in run.feeds}
+                pending += (new := set(needs(op)) - fed - found)
+                found |= new
+            self._needs[key] = found
+        return self._needs[key]
+
+    def _on_step(self, run: hooks.Run) -> None:
+        graph = run.session.graph
+        if self._searched.get(graph) != graph.version:
+            self._ahead, rounds = later.sites(), self._rounds
+            self._draw(graph, run.session, run, goes_on=bool(self._ahead))
+            if self._rounds > rounds or not self._deadline:
+                self._deadline, self._endings = time.monotonic() + _STAND_IN_S, 0
+            self._tell_pending(self._ahead)
+        if not self._ahead or self._rounds >= _MOST_ROUNDS or self._endings >= _MOST_ENDINGS:
+            stack = frames.users(traceback.extract_stack())
+            self.finish(frames.place(stack[-1].filename, stack[-1].lineno) if stack else "a step")
+        if time.monotonic() > self._deadline:
+            self._endings += 1
+            self._passed_over |= self._ahead or set()
+            raise tf.errors.OutOfRangeError(
+                None, None, "tfpipe ended this loop, to see what follows"
+            )
+
+    def _tell_pending(self, ahead: set[later.Site]) -> None:
+        def was_reached(site: later.Site) -> bool:
+            lines = range(site.first_line, site.last_line + 1)
+            return any(frame.file == site.file and frame.line in lines for frame in self._stacks)
+
+        sites = [site for site in ahead | self._passed_over if not was_reached(site)]
+        self._send(Pending(tuple(sorted({frames.place(s.file, s.first_line) for s in sites}))))
+
+    def _draw(self, graph: tf.Graph, session: Any, run: hooks.Run | None, goes_on: bool) -> None:
+        if self._searched.get(graph) == graph.version:
+            return
+        self._drawing_thread = threading.current_thread()
+        try:
+            wires = Wiring(graph, *self._runners.enqueues(graph))
+            taps = [self._tap(end, wires, run) for end in ends.find(wires, self._drawn)]
+            needed = self._needed_by(run) if run else set()
+            if any(wiring.is_read(op) and wires.is_abandoned(op) for op in needed):
+                for tap in taps:
+                    tap.stream.problem = "still reads a queue that nothing fills"
+            if taps:
+                fed = {ref.deref(): value for ref, value in run.feeds.items()} if run else {}
+                feeds = {t: value for t, value in fed.items() if t.op.type == "Placeholder"}
+                session = session or tf.compat.v1.Session(graph=graph)
+                scene = draw.Scene(
+                    session, wires, self._runners, self._request, feeds, self._progress, goes_on
+                )
+                for group in _sharing([tap for tap in taps if not tap.stream.problem]):
+                    draw.draw(group, scene)
+                self._rounds += 1
+            for tap in taps:
+                self._drawn.update(tap.end.towers)
+                self._stacks.update(tap.stream.stack)
+                self._send(tap.stream)
+            self._searched[graph] = graph.version
+        except Exception as error:  # the script must not take it for one of its own
+            self._send(Failed("tfpipe could not draw from it", f"{type(error).__name__}: {error}"))
+            threading.Event().wait()
+        finally:
+            self._drawing_thread = None
+
+    def _tap(self, end: ends.End, wires: Wiring, run: hooks.Run | None) -> draw.Tap:
+        request, first, stack = self._request, end.towers[0], end.stack
+        if wiring.is_get_next(first):
+            is_known = any(
+                sorted(map(str, s)) == sorted(map(str, end.specs)) for s in request.batched
+            )
+            has_rows = all(spec.shape != () for spec in end.specs)
+            is_batched = is_known or (has_rows and not request.some_unbatched)
+        else:
+            is_batched = ends.makes_batches(end, wires)
+        towers = [
+            {f"tensor {n}": output for n, output in enumerate(ends.outputs_of(op), 1)}
+            for op in end.towers
+        ]
+        if not is_batched and len(towers) == 1:
+            towers[0] |= unbatched.outputs(first, run.fetches if run else [])
+        is_needed = run is not None and not self._needed_by(run).isdisjoint(end.towers)
+        stream = Stream(
+            place=frames.place(stack[-1].file, stack[-1].line) if stack else first.name,
+            stack=stack,
+            form=end.form,
+            specs=end.specs,
+            towers=len(towers),
+            is_batched=is_batched,
+            is_used=is_needed or is_batched or any(t.consumers() for t in first.outputs),
+            only_summarized=ends.only_feeds_summaries(end),
+            round=self._rounds,
+        )
+        if ends.is_fed_by_python(end, wires, self._enqueued):
+            stream.problem = _FED_BY_PYTHON
+        return draw.Tap(end, towers, stream, is_needed)
+
+    def _progress(self, text: str) -> None:
+        if time.monotonic() > self._told_at + 1:
+            self._told_at = time.monotonic()
+            self._send(Progress(text))
+
+
+def _is_called_by_tfpipe() -> bool:
+    """`optimize` has graphs and sessions of its own, to probe a pipeline."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(None))
+    return any(
+        file.startswith(frames.OWN_CODE) and not file.startswith(_WATCHING) for file in files
+    )
+
+
+def _sharing(taps: list[draw.Tap]) -> list[list[draw.Tap]]:
+    groups: list[list[draw.Tap]] = []
+    for tap in taps:
+        joined = [g for g in groups if any(other.end.sources & tap.end.sources for other in g)]
+        groups = [group for group in groups if not any(group is other for other in joined)]
+        groups.append([*(other for group in joined for other in group), tap])
+    return groups
+
+
+def _stand_in(tensor: tf.Tensor) -> Any:
+    """Ones, since scripts divide by counts."""
+    shape = [] if tensor.shape.rank is None else tensor.shape.as_list()
+    shape = [1 if size is None else size for size in shape]
+    if tensor.dtype == tf.string:
+        return np.full(shape, b"", object)[()]
+    return np.ones(shape, tensor.dtype.as_numpy_dtype)[()]

@@ -1,0 +1,92 @@
+"""Follows data upstream through a graph's queues and iterators."""
+
+import re
+from collections.abc import Iterable
+
+import tensorflow as tf
+
+from tfpipe.pipeline.body import ancestors
+
+_QUEUES = re.compile(r"(FIFO|PaddingFIFO|RandomShuffle|Priority)Queue(V2)?")
+_TRAINS = re.compile(r"(Resource)?(Sparse)?Apply[A-Z]\w+|\w*AccumulatorApply\w+")
+
+
+def is_queue(op: tf.Operation) -> bool:
+    return bool(_QUEUES.fullmatch(op.type))
+
+
+def is_get_next(op: tf.Operation) -> bool:
+    return op.type in ("IteratorGetNext", "IteratorGetNextSync")
+
+
+def is_file_read(op: tf.Operation) -> bool:
+    return bool(op.type.startswith("ReaderRead"))
+
+
+def is_read(op: tf.Operation) -> bool:
+    return op.type.startswith("QueueDequeue") or is_file_read(op) or is_get_next(op)
+
+
+def is_enqueue(op: tf.Operation) -> bool:
+    return bool(op.type.startswith("QueueEnqueue"))
+
+
+def trains(op: tf.Operation) -> bool:
+    return bool(_TRAINS.fullmatch(op.type))
+
+
+def made_by(handle: tf.Tensor) -> set[tf.Operation]:
+    """The queues, readers or iterators that `handle` may stand for."""
+    passed_on = [tensor for tensor in handle.op.inputs if tensor.dtype == handle.dtype]
+    return set().union(*map(made_by, passed_on)) if passed_on else {handle.op}
+
+
+def sources_of(op: tf.Operation) -> set[tf.Operation]:
+    """The queues or iterators that `op` reads or fills."""
+    return made_by(op.inputs[1 if is_file_read(op) else 0])
+
+
+class Wiring:
+    def __init__(
+        self, graph: tf.Graph, threads: list[tf.Operation], removed: set[tf.Operation]
+    ) -> None:
+        self.ops: list[tf.Operation] = graph.get_operations()
+        self.fillers: dict[tf.Operation, list[tf.Operation]] = {}
+        # For each enqueue, the op of each thread that runs it. They differ under a conditional.
+        self.threads: dict[tf.Operation, list[tf.Operation]] = {}
+        for thread in threads:
+            for enqueue in filter(is_enqueue, ancestors([thread])):
+                self.threads.setdefault(enqueue, []).append(thread)
+        self.lifted = set(filter(is_enqueue, ancestors(removed))) - set(self.threads)
+        self.for_training: set[tf.Operation] = set()  # such as the tokens of replicas
+        for op in self.ops:
+            if is_enqueue(op) and any(map(trains, ancestors([op]))):
+                self.for_training |= sources_of(op)
+            elif is_enqueue(op) or op.type == "MakeIterator":
+                for source in made_by(op.inputs[-1 if op.type == "MakeIterator" else 0]):
+                    self.fillers.setdefault(source, []).append(op)
+
+    def is_abandoned(self, read: tf.Operation) -> bool:
+        fillers = [op for source in sources_of(read) for op in self.fillers.get(source, ())]
+        return bool(fillers) and self.lifted.issuperset(fillers)
+
+    def upstream(self, ops: Iterable[tf.Operation]) -> set[tf.Operation]:
+        found: set[tf.Operation] = set()
+        while new := ancestors(ops) - found:
+            found |= new
+            fillers = [filler for op in new for filler in self.fillers.get(op, ())]
+            ops = [*fillers, *(thread for op in fillers for thread in self.threads.get(op, ()))]
+        return found
+
+    def behind(self, tensor: tf.Tensor) -> set[tf.Operation]:
+        """As `upstream`, but through each queue only in the place that `tensor` had in it."""
+        seen, pending = {tensor.ref()}, [tensor]
+        while pending:
+            tensor = pending.pop()
+            inputs = list(tensor.op.inputs)
+            if tensor.op.type.startswith("QueueDequeue"):
+                fillers = [op for q in sources_of(tensor.op) for op in self.fillers.get(q, ())]
+                inputs = [op.inputs[1 + tensor.value_index] for op in fillers]
+            pending += [each for each in inputs if each.ref() not in seen]
+            seen.update(each.ref() for each in inputs)
+        return {ref.deref().op for ref in seen}
