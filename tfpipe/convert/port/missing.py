@@ -6,6 +6,7 @@ import functools
 from tfpipe.convert.port import names
 
 _ESTIMATOR = "stay on TensorFlow 2.15 or older, or call the model function from a training loop"
+_OLD_ESTIMATOR = "stay on TensorFlow 1.15, or call the model function from a training loop"
 _DATASETS = "load the data with tf.keras.datasets or tensorflow_datasets"
 _BY_HAND = "replace it by hand, or stay on TensorFlow 1.15"
 
@@ -17,9 +18,10 @@ REMEDIES = {
     "contrib.distribute": "use tf.distribute",
     "contrib.distributions": "use tf.distributions or tensorflow_probability",
     "contrib.eager": "use TensorFlow 2's own eager mode, without disable_v2_behavior()",
-    "contrib.estimator": _ESTIMATOR,
+    "contrib.estimator": _OLD_ESTIMATOR,
     "contrib.ffmpeg": "use tf.audio.decode_wav, or decode the files beforehand",
     "contrib.framework.argsort": "use tf.argsort",
+    "contrib.framework.init_from_checkpoint": "use tf.train.init_from_checkpoint",
     "contrib.framework.list_variables": "use tf.train.list_variables",
     "contrib.framework.load_variable": "use tf.train.load_variable",
     "contrib.framework.sort": "use tf.sort",
@@ -27,7 +29,8 @@ REMEDIES = {
     "contrib.keras": "use tf.keras",
     "contrib.layers.embed_sequence": "use tf.get_variable and tf.nn.embedding_lookup",
     "contrib.layers.real_valued_column": "use tf.feature_column.numeric_column",
-    "contrib.learn": _ESTIMATOR,
+    "contrib.learn": _OLD_ESTIMATOR,
+    "contrib.learn.ModeKeys": "use the strings 'train', 'eval' and 'infer'",
     "contrib.learn.datasets": _DATASETS,
     "contrib.learn.preprocessing": "use tf.keras.layers.TextVectorization",
     "contrib.learn.python.learn.datasets": _DATASETS,
@@ -41,16 +44,20 @@ REMEDIES = {
     "contrib.signal": "use tf.signal",
     "contrib.summary": "use tf.summary",
     "contrib.tensorboard": "import projector from tensorboard.plugins",
+    "contrib.tfprof": "use tf.profiler.profile",
     "contrib.tpu": "use tf.tpu, or tf.distribute.TPUStrategy",
     "contrib.training.HParams": "use types.SimpleNamespace or a dataclass",
     "contrib.training.bucket_by_sequence_length": "use Dataset.bucket_by_sequence_length",
     "contrib.training.create_train_op": "use tf_slim.training.create_train_op",
+    "contrib.util.make_ndarray": "use tf.make_ndarray",
+    "contrib.util.make_tensor_proto": "use tf.make_tensor_proto",
     "estimator": _ESTIMATOR,
+    "estimator.ModeKeys": "use the strings 'train', 'eval' and 'infer'",
     "examples.tutorials": _DATASETS,
     "models": "copy the module from the tensorflow/models repository into your project",
     "python.estimator": _ESTIMATOR,
     "python.framework.ops.RegisterShape": "delete the call; shapes are inferred in C++",
-    "python.layers.normalization": "use tf.layers.batch_normalization",
+    "python.layers.normalization.batch_normalization": "use tf.layers.batch_normalization",
     "python.ops.constant_op": "use tf.constant",
     "python.ops.seq2seq": "write the decoder with tf.nn.dynamic_rnn or tf.nn.raw_rnn",
     "tensorboard": "import it from the tensorboard package",

@@ -26,6 +26,10 @@ _CELLS = (
     *("BasicLSTMCell", "BasicRNNCell", "DeviceWrapper", "DropoutWrapper", "GRUCell", "LSTMCell"),
     *("LSTMStateTuple", "MultiRNNCell", "RNNCell", "ResidualWrapper"),
 )
+_LAYER_MODULES = (
+    *("initializers", "layers", "normalization", "optimizers", "regularizers", "rev_block_lib"),
+    *("summaries", "utils"),
+)
 _STATIC_RNNS = ("static_rnn", "static_bidirectional_rnn", "static_state_saving_rnn")
 
 # The longest prefix counts. None: what is below it has not come along.
@@ -34,9 +38,15 @@ NEW_HOMES: dict[str, str | None] = {
     "tensorflow.contrib.slim.python.slim": "tf_slim",
     "tensorflow.contrib.layers": "tf_slim",
     "tensorflow.contrib.layers.python.layers": "tf_slim",
+    **{
+        f"tensorflow.contrib.layers.python.layers.{name}": f"tf_slim.layers.{name}"
+        for name in _LAYER_MODULES
+    },
     "tensorflow.contrib.framework": "tf_slim",
     "tensorflow.contrib.framework.python.ops": "tf_slim",
     "tensorflow.contrib.framework.python.ops.variables": "tf_slim",
+    "tensorflow.contrib.framework.python.ops.arg_scope.arg_scope": "tf_slim.arg_scope",
+    "tensorflow.contrib.framework.python.ops.arg_scope.add_arg_scope": "tf_slim.add_arg_scope",
     "tensorflow.contrib.framework.python.ops.ops": None,
     "tensorflow.contrib.framework.nest": f"{COMPAT}.nest",
     "tensorflow.contrib.losses": "tf_slim.losses",

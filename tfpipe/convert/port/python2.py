@@ -17,7 +17,9 @@ from tfpipe.convert.port import meaning, siblings
 from tfpipe.convert.port.scan import scan
 from tfpipe.convert.port.text import encoding_of
 
-LARGEST_SOURCE_BYTES = 200_000  # fissix is pure Python, and slow
+LARGEST_SOURCE_BYTES = 100_000  # fissix is pure Python, and slow
+_DEEPEST_BRACKETS = 100  # Python 2 itself took fewer
+_MOST_TOKENS = 5_000  # in one statement, where the time of a fixer is quadratic
 
 # Not `future`, whose imports are harmless, and not `import`, which `siblings` does more safely.
 _FIXERS = """
@@ -68,7 +70,10 @@ def _translate(source: bytes, path: Path | None) -> Translation | None:
     if original.encode(encoding) != source:
         return None
     # The parser knows only "\n", and wants one at the end.
-    tree = _parse(_NEWLINE.sub("\n", original) + "\n")
+    text = _NEWLINE.sub("\n", original) + "\n"
+    if _is_unwieldy(text):
+        return None
+    tree = _parse(text)
     notes = _module_notes(tree)
     _tool().refactor_tree(tree, "<script>")
     if path is not None:
@@ -97,6 +102,17 @@ def _tool() -> Any:
     from fissix import refactor
 
     return refactor.RefactoringTool([f"fissix.fixes.fix_{name}" for name in _FIXERS.split()])
+
+
+def _is_unwieldy(text: str) -> bool:
+    """Whether a statement is too deep or too long, which fissix would take minutes over."""
+    depth = length = 0
+    for kind, value, *_ in tokenize.generate_tokens(io.StringIO(text).readline):
+        depth += (value in ("(", "[", "{")) - (value in (")", "]", "}"))
+        length = 0 if kind == token.NEWLINE else length + (kind not in (token.NL, token.COMMENT))
+        if depth > _DEEPEST_BRACKETS or length > _MOST_TOKENS:
+            return True
+    return False
 
 
 def _parse(text: str) -> Any:

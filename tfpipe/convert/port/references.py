@@ -1,10 +1,11 @@
 """Renames uses such as `tf.contrib.slim`, and works out the lines that the new names need."""
 
 import ast
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from tfpipe.convert.port import names, slim
-from tfpipe.convert.port.scan import Import, Reference, Scan, bindings, imported_names
+from tfpipe.convert.port.scan import Import, Origin, Reference, Scan, bindings, imported_names
 from tfpipe.convert.port.text import Editor
 
 
@@ -14,54 +15,70 @@ class _Needs:
 
     modules: set[str] = field(default_factory=set)
     private_names: set[str] = field(default_factory=set)
-    compat: bool = False
+    our_compat: bool = False
+
+    def add(self, other: "_Needs") -> None:
+        self.modules |= other.modules
+        self.private_names |= other.private_names
+        self.our_compat |= other.our_compat
 
 
 def port(found: Scan, editor: Editor, *, switch: bool) -> dict[Import, list[str]]:
     """Returns the lines to add after each import, where they are in scope and ahead of each use."""
     restored = {use.name for use in found.references if isinstance(use.node.ctx, ast.Store)}
-    loaded = {name for node in found.imports for name in imported_names(node)}
-    tf = _Compat(found, switch)
-    needs: dict[tuple[Import, ...], _Needs] = {}
-
+    compat = _Compat(found, switch)
+    needs: defaultdict[Origin, _Needs] = defaultdict(_Needs)
     for use in found.references:
-        name = use.name
-        home = None if name in restored else names.new_home(name)
-        if home and not _follows_from_root(use, home):
-            need = needs.setdefault(use.origins, _Needs())
-            if names.is_under(home, names.COMPAT):
-                need.compat = True
-                editor.rename(use.node, tf.name(use.origins) + home.removeprefix(names.COMPAT))
-            else:
-                need.modules.add("tf_slim")
-                editor.rename(use.node, home)
-        if (today := home or name).startswith("tf_slim."):
-            need = needs.setdefault(use.origins, _Needs())
-            need.private_names |= slim.missing_names(today) - restored
+        if use.name not in restored and (home := names.new_home(use.name)):
+            _rename(use, home, compat, needs[use.origin], editor)
+        if (today := _today(use.name)).startswith("tf_slim."):
+            needs[use.origin].private_names |= slim.missing_names(today)
             network = slim.network_module(today)
-            if network and not slim.network_module(names.new_home(use.root) or use.root):
-                need.modules |= {network} - loaded
-    for node in found.imports:
-        for name in imported_names(node):
-            # What a star brings is not followed, and another file may take a name from this one.
-            if (today := names.new_home(name) or name).startswith("tf_slim."):
-                need = needs.setdefault((node,), _Needs())
-                need.private_names |= slim.missing_names(today) - restored
+            if network and not slim.network_module(_today(use.root)):
+                needs[use.origin].modules.add(network)
 
-    added: dict[Import, list[str]] = {}
-    for origins in sorted(needs, key=lambda origins: origins[0].lineno):
-        need = needs[origins]
+    by_import: defaultdict[Import, _Needs] = defaultdict(_Needs)
+    for origin, need in needs.items():
+        for node in origin.imports:
+            by_import[node].add(need)
+    loaded = {name for node in found.imports for name in imported_names(node)}
+    added = {}
+    for node in found.imports:
+        need = by_import[node]
+        # Another file may take a name from this one, so an import counts as a use.
+        for today in map(_today, imported_names(node)):
+            if today.startswith("tf_slim."):
+                need.private_names |= slim.missing_names(today)
         need.private_names -= restored
-        if origins[0] in found.top_imports:
+        need.modules -= loaded - {"tf_slim"}  # which may be bound to another name
+        added[node] = _lines(need, compat.after(node), compat.ours)
+        if node in found.top_imports:
             restored |= need.private_names
-        lines = [f"import {module}" for module in sorted(need.modules)]
-        if need.compat or need.private_names:
-            lines += tf.imports(origins)
-        if need.private_names:
-            lines += slim.repair(need.private_names, tf.name(origins))
-        for node in origins:
-            added.setdefault(node, []).extend(lines)
     return added
+
+
+def _today(name: str) -> str:
+    return names.new_home(name) or name
+
+
+def _rename(use: Reference, home: str, compat: "_Compat", need: _Needs, editor: Editor) -> None:
+    if _follows_from_root(use, home):
+        return
+    if names.is_under(home, names.COMPAT):
+        first, last = (compat.after(use.origin.imports[index]) for index in (0, -1))
+        tf = first if first == last else compat.ours
+        need.our_compat |= tf == compat.ours
+        editor.rename(use.node, tf + home.removeprefix(names.COMPAT))
+    else:
+        need.modules.add("tf_slim")
+        editor.rename(use.node, home)
+
+
+def _lines(need: _Needs, tf: str, ours: str) -> list[str]:
+    lines = [f"import {module}" for module in sorted(need.modules)]
+    if need.our_compat or (need.private_names and tf == ours):
+        lines.append(f"import {names.COMPAT} as {ours}")
+    return lines + slim.repair(need.private_names, tf) if need.private_names else lines
 
 
 def _follows_from_root(use: Reference, home: str) -> bool:
@@ -82,16 +99,11 @@ class _Compat:
                     self._bound_by[node] = bound
                     if node in found.top_imports:
                         self._first = self._first or (node, bound)
-        self._ours = "tf1"
-        while self._ours in found.bound:
-            self._ours += "_"
+        self.ours = "tf1"
+        while self.ours in found.bound:
+            self.ours += "_"
 
-    def name(self, origins: tuple[Import, ...]) -> str:
-        if self._first and self._first[0].lineno < origins[0].lineno:
+    def after(self, node: Import) -> str:
+        if self._first and self._first[0].lineno < node.lineno:
             return self._first[1]
-        bound = self._bound_by.get(origins[0], self._ours)
-        return bound if bound == self._bound_by.get(origins[-1]) else self._ours
-
-    def imports(self, origins: tuple[Import, ...]) -> list[str]:
-        is_ours = self.name(origins) == self._ours
-        return [f"import {names.COMPAT} as {self._ours}"] if is_ours else []
+        return self._bound_by.get(node, self.ours)

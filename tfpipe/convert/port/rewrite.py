@@ -46,7 +46,7 @@ def make_runnable(
     )
     for node in found.imports:
         switched = imports.port(node, editor, switch=switch_import, needs_contrib=needs_contrib)
-        lines = [f"{name}.disable_v2_behavior()" for name in switched] + added.get(node, [])
+        lines = [f"{name}.disable_v2_behavior()" for name in switched] + added[node]
         if lines:
             editor.add_after(node, lines)
     return editor.result()
@@ -62,8 +62,9 @@ def _chooses_keras(source: bytes) -> bool:
 
 
 def _loads_tensorflow(found: Scan) -> bool:
-    imported = (name for node in found.imports for name in imported_names(node))
-    return any(names.is_under(name, "tensorflow", "tf_slim", "tfpipe") for name in imported)
+    used = {name for node in found.imports for name in imported_names(node)}
+    used |= {use.root for use in found.references}  # a star import may have brought `tf`
+    return any(names.is_under(name, "tensorflow", "tf_slim", "tfpipe") for name in used)
 
 
 def _add_preamble(found: Scan, editor: Editor, lines: list[str]) -> None:

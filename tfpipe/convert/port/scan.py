@@ -12,10 +12,17 @@ Import = ast.Import | ast.ImportFrom
 _ROOTS = ("tensorflow", "tf_slim", "sys")
 _CONVENTIONAL = {"tf": "tensorflow", "slim": "tensorflow.contrib.slim"}
 _PROBING_ERRORS = {"NameError", "ImportError", "ModuleNotFoundError"}
-_VERSION_TESTS = {"version_info", "version", "python_version", "PY2", "PY3"}
+_VERSION_TESTS = {"version_info", "sys.version", "python_version", "PY2", "PY3"}
 _CONSUMERS = {"list", "tuple", "set", "dict", "sorted", "sum", "min", "max", "enumerate", "zip"}
 _CHILDLESS = (ast.Constant, ast.expr_context, ast.operator, ast.cmpop, ast.boolop, ast.unaryop)
 _NO_CHILDREN = {str, int, type(None), *_CHILDLESS}.union(*(k.__subclasses__() for k in _CHILDLESS))
+
+
+@dataclass(frozen=True, eq=False)
+class Origin:
+    """The imports that bind one name. One at the top of the file stands for them all."""
+
+    imports: tuple[Import, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +32,7 @@ class Reference:
     node: ast.Name | ast.Attribute
     root: str  # what the first name stands for
     attributes: tuple[str, ...]
-    origins: tuple[Import, ...]  # the imports that it comes from
+    origin: Origin
     call: ast.Call | None
 
     @property
@@ -43,7 +50,7 @@ class Scan:
     bound: set[str] = field(default_factory=set)
     old_builtins: list[ast.Name] = field(default_factory=list)
     old_methods: list[ast.Call] = field(default_factory=list)
-    consumed: set[ast.AST] = field(default_factory=set)  # calls that are only looped over
+    consumed: set[ast.Call] = field(default_factory=set)  # calls that are only looped over
     statements: set[ast.AST] = field(default_factory=set)  # expressions that stand alone
     divisions: list[ast.BinOp | ast.AugAssign] = field(default_factory=list)
     guarded: set[int] = field(default_factory=set)  # lines that already allow for both Pythons
@@ -161,8 +168,11 @@ def _words(test: ast.expr | None) -> list[str]:
     while isinstance(test, ast.Compare | ast.Subscript | ast.UnaryOp | ast.Call):
         test = next(child for child in ast.iter_child_nodes(test) if isinstance(child, ast.expr))
     parts = test.elts if isinstance(test, ast.Tuple) else [test]
-    parts = [*parts, getattr(test, "value", None)]
-    return [getattr(part, "attr", None) or getattr(part, "id", "") for part in parts]
+    words = [getattr(part, "attr", None) or getattr(part, "id", "") for part in parts]
+    if isinstance(test, ast.Attribute):
+        owner = getattr(test.value, "attr", None) or getattr(test.value, "id", "")
+        words += [owner, f"{owner}.{test.attr}"]
+    return words
 
 
 def _find_opening(tree: ast.Module, found: Scan) -> None:
@@ -212,7 +222,10 @@ def _resolve(
     stars = [node for node in found.imports if node.names[0].name == "*"]
     for name in _CONVENTIONAL.keys() - found.bound if stars else ():
         targets[name], imported_by[name] = _CONVENTIONAL[name], stars[-1:]
-    origins = {name: _outermost(nodes, found) for name, nodes in imported_by.items()}
+    origins = {
+        name: Origin(tuple(nodes[:1] if nodes[0] in found.top_imports else nodes))
+        for name, nodes in imported_by.items()
+    }
 
     # Follows `slim = tf.contrib.slim`. The walk went from the end of the file to its start.
     for first, whole in reversed(chains):
@@ -232,12 +245,7 @@ def _resolve(
         found.references.append(reference)
         alias = assignments.get(whole)
         if alias and alias not in targets and _is_module(reference.name):
-            targets[alias], origins[alias] = reference.name, reference.origins
-
-
-def _outermost(imports: list[Import], found: Scan) -> tuple[Import, ...]:
-    """An import at the top serves the whole file. Each one in a function serves only that."""
-    return (imports[0],) if imports[0] in found.top_imports else tuple(imports)
+            targets[alias], origins[alias] = reference.name, reference.origin
 
 
 def _is_module(name: str) -> bool:

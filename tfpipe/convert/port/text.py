@@ -10,6 +10,7 @@ from collections.abc import Sequence
 Located = ast.stmt | ast.expr | ast.alias
 
 _LINE_IS_OVER = re.compile(rb"[ \t\f]*;?[ \t\f]*(#[^\r\n]*)?(?=[\r\n]|\Z)")
+_INDENT = re.compile(rb"[ \t\f]*")
 _NEWLINE = re.compile(rb"\r\n?|\n")
 
 
@@ -21,7 +22,7 @@ def encoding_of(source: bytes) -> str:
 
 
 class Editor:
-    """Gathers edits that do not overlap. Insertions at one place keep their order."""
+    """Gathers edits. One inside another is dropped; insertions at one place keep their order."""
 
     def __init__(self, source: bytes) -> None:
         self._source = source.removeprefix(codecs.BOM_UTF8)
@@ -31,6 +32,7 @@ class Editor:
         self._starts = [0, *itertools.accumulate(map(len, self._lines))]
         newline = _NEWLINE.search(source)
         self._newline = newline[0].decode() if newline else "\n"
+        self._columns: dict[int, dict[int, int]] = {}
         self._edits: list[tuple[int, int, str]] = []
 
     def start(self, node: Located) -> int:
@@ -83,23 +85,34 @@ class Editor:
     def result(self) -> bytes:
         parts, done = [self._mark], 0
         for start, end, text in sorted(self._edits, key=lambda edit: edit[:2]):
-            parts += [self._source[done:start], text.encode(self._encoding)]
-            done = end
+            if start >= done:
+                parts += [self._source[done:start], text.encode(self._encoding)]
+                done = end
         return b"".join([*parts, self._source[done:]])
 
     def _offset(self, line: int, column: int) -> int:
         """`ast` counts columns in UTF-8, whatever the file is saved in."""
         text = self._lines[line - 1]
-        if column and self._encoding != "utf-8" and not text.isascii():
-            before = text.decode(self._encoding).encode()[:column].decode(errors="ignore")
-            column = len(before.encode(self._encoding))
+        if column and self._encoding != "utf-8":
+            if line not in self._columns:
+                self._columns[line] = _saved_columns(text, self._encoding)
+            column = self._columns[line].get(column, column)
         return self._starts[line - 1] + column
 
     def _indent(self, line: int, column: int) -> str | None:
         """None unless the statement that starts there is the first of its logical line."""
-        before = self._source[self._starts[line - 1] : self._offset(line, column)]
-        is_continued = line > 1 and self._lines[line - 2].rstrip(b"\r\n").endswith(b"\\")
-        return None if before.strip() or is_continued else before.rpartition(b"\f")[2].decode()
+        indent = _INDENT.fullmatch(self._lines[line - 1], 0, column)
+        if indent is None or (line > 1 and self._lines[line - 2].rstrip(b"\r\n").endswith(b"\\")):
+            return None
+        return indent[0].rpartition(b"\f")[2].decode()
+
+
+def _saved_columns(line: bytes, encoding: str) -> dict[int, int]:
+    """From each character's offset in UTF-8 to its offset in `line`."""
+    text = line.decode(encoding)
+    in_utf_8 = itertools.accumulate(len(character.encode()) for character in text)
+    as_saved = itertools.accumulate(len(character.encode(encoding)) for character in text)
+    return dict(zip(in_utf_8, as_saved, strict=True))
 
 
 def _without_comments(lines: Sequence[str]) -> list[str]:
