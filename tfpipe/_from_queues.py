@@ -38,7 +38,7 @@ def from_queues(build: Callable[[], Any]) -> tf.data.Dataset:
     notes.of(graph).is_private = True
     with (
         graph.as_default(),
-        rewiring.control_flow(functional=False),
+        rewiring.v1_behavior(),
         graphs.without_deprecation_warnings(),
     ):
         result = build()

@@ -90,18 +90,22 @@ def _lift(draws: list[tf.Operation]) -> None:
     ]
     for feed in reversed(absorbed):
         feed.edits.undo()
+    lengths = {feed: len(feed.edits) for feed in feeds}
     try:
         plans = [_plan(group, towers[key]) for key, group in groups.items()]
         _require_apart(plans)
+        for plan in plans:
+            _carry_out(plan, feeds)
     except Exception as error:
+        for feed in reversed(feeds):
+            feed.edits.cut_back(lengths.get(feed, 0))
+        feeds[:] = lengths
         for feed in absorbed:
             feed.edits.redo()
         if isinstance(error, Refusal):
             raise
         raise Refusal(draws[0], f"could not be rebuilt: {type(error).__name__}: {error}") from error
     feeds[:] = [feed for feed in feeds if feed not in absorbed]
-    for plan in plans:
-        _carry_out(plan, feeds)
 
 
 def _feed_for(draw: tf.Operation, feeds: Sequence[Feed]) -> Feed | None:
@@ -194,10 +198,10 @@ def _require_apart(plans: Sequence[_Plan]) -> None:
 
 def _carry_out(plan: _Plan, feeds: list[Feed]) -> None:
     builder, feed = plan.builder, plan.feed or _new_feed(plan)
-    feed.serve(plan.draws, feed.iterator, feed.stream)
-    feed.claimed |= builder.claimed
     if feed not in feeds:
         feeds.append(feed)
+    feed.serve(plan.draws, feed.iterator, feed.stream)
+    feed.claimed |= builder.claimed
     for draws, make in builder.inner:
         # The script may also show or run single examples. They get a pass of their own.
         used = [d for d in draws if any(u.type not in wiring.ENQUEUES for u in wiring.users(d))]
@@ -223,7 +227,16 @@ def _new_feed(plan: _Plan) -> Feed:
     is_optimized = builder.does_work or builder.is_optimized
     recipe: Any = fills.recipe(draw) if draw.type in wiring.BATCH_DEQUEUES else None
     iterator, starter = make_iterator(dataset, may_use_gpu=is_optimized)
-    edits = Edits(draw.graph)
-    feed = Feed(draw, plan.stream, iterator, is_optimized, recipe, set(), builder.variables, edits)
+    feed = Feed(
+        draw,
+        plan.stream,
+        iterator,
+        is_optimized,
+        recipe,
+        set(),
+        builder.variables,
+        builder.reordered,
+        Edits(draw.graph),
+    )
     feed.add_starter(starter)
     return feed

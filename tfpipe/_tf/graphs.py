@@ -47,13 +47,15 @@ def _callees(node: Any, graph: tf.Graph) -> list[Any]:
     return [graph._get_function(name) for name in names if name and graph._is_function(name)]
 
 
-def nodes_run_by(op: tf.Operation) -> Iterator[Any]:
+def nodes_run_by(
+    op: tf.Operation, is_opaque: Callable[[Any], bool] = lambda node: False
+) -> Iterator[Any]:
     """The NodeDef of `op`, and of every op in the functions that it calls, however deep."""
     pending, seen = [op.node_def], set()
     while pending:
         node = pending.pop()
         yield node
-        for function in _callees(node, op.graph):
+        for function in [] if is_opaque(node) else _callees(node, op.graph):
             if function.name not in seen:
                 seen.add(function.name)
                 pending += function.cached_definition.node_def

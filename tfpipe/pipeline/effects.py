@@ -36,7 +36,8 @@ _IMPURE_OPS = {"PyFuncStateless"}
 
 def of_ops(ops: Iterable[tf.Operation]) -> Effect:
     unknown = (op for op in ops if op.type != "Const" and not graphs.reads_static_table(op))
-    nodes = (node for op in unknown for node in graphs.nodes_run_by(op))
+    # Under TensorFlow 1's behavior, the ops in a cond do not carry the cache's scope.
+    nodes = (node for op in unknown for node in graphs.nodes_run_by(op, is_opaque=is_memo))
     return max(map(of_node, nodes), default=Effect.PURE)
 
 

@@ -34,8 +34,9 @@ class Copier:
             return self._call_whole()
         self._copies = {}  # what was copied earlier lies outside this branch
         self.run(region.roots)
-        if guarded := [t for t in region.wanted if region.guards.of_tensor(t)]:
-            raise Refusal(guarded[0].op, "is computed only inside a cond")
+        guarded = [tensor.op for tensor in region.wanted if region.guards.of_tensor(tensor)]
+        for op in [*guarded, *filter(region.guards.of, region.checks)]:
+            raise Refusal(op, "runs only inside a cond")
         values = [self.value(tensor) for tensor in region.wanted]
         if not (checks := self._copied(region.checks)):
             return values

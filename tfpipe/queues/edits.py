@@ -14,6 +14,14 @@ class Edits:
         self._graph = graph
         self._log: list[tuple[Callable[[], object], Callable[[], object]]] = []
 
+    def __len__(self) -> int:
+        return len(self._log)
+
+    def cut_back(self, length: int) -> None:
+        """Takes back for good all but the first `length` changes."""
+        while len(self._log) > length:
+            self._log.pop()[1]()
+
     def undo(self) -> None:
         for _, undo in reversed(self._log):
             undo()

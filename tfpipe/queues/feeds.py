@@ -7,7 +7,7 @@ from typing import Any
 import tensorflow as tf
 
 from tfpipe._tf import moving
-from tfpipe.queues import sharing, sparse, variables, wiring
+from tfpipe.queues import producers, sharing, sparse, variables, wiring
 from tfpipe.queues.edits import Edits
 from tfpipe.queues.maps import Stream
 from tfpipe.queues.refusal import named
@@ -25,6 +25,7 @@ class Feed:
     recipe: Hashable
     claimed: set[tf.Operation]  # what nothing else may draw on
     variables: set[tf.Operation]
+    reordered: set[tf.Operation]
     edits: Edits
     starters: list[Any] = field(default_factory=list)
 
@@ -83,6 +84,9 @@ class Feed:
         for variable in self.variables:
             if writer := variables.later_writer(variable):
                 raise RuntimeError(f"{lifted} {named(writer)} changes what it reads. {REMEDY}")
+        for shuffle in self.reordered:
+            if partner := producers.partner(shuffle):
+                raise RuntimeError(f"{lifted} {named(partner)} needs its exact order. {REMEDY}")
 
     def _answer_for(self, queue: Any, take_back: Callable[[str], None]) -> None:
         """Scripts close their queues when they finish, and some ask how full they are."""

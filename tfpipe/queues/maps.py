@@ -50,11 +50,13 @@ def mapped(
 
     found = {effect for branch in branches for effect in branch.region.effects.values()}
     threads = sum(branch.threads for branch in branches)
+    # One thread dealt out seeded draws in order, and ops that share a seed must stay in step.
+    is_paired = any(branch.region.shares_a_seed for branch in branches)
     if Effect.STATE in found:
-        is_serial = threads == 1 or Effect.SEEDED in found
-        return moving.map_until_out_of_range(dataset, body, None if is_serial else threads)
-    # Threads would deal out seeded draws by chance, and ops that share a seed would part.
-    if Effect.SEEDED in found or not any(branch.region.is_costly for branch in branches):
+        calls = None if threads == 1 or is_paired else threads
+        return moving.map_until_out_of_range(dataset, body, calls)
+    is_serial = is_paired or (threads == 1 and Effect.SEEDED in found)
+    if is_serial or not any(branch.region.is_costly for branch in branches):
         return dataset.map(body)
     return dataset.map(body, num_parallel_calls=tf.data.AUTOTUNE, deterministic=True)
 

@@ -70,6 +70,13 @@ class Region:
         running = self.varying - self.given
         return any(is_costly(node.op) for op in running for node in graphs.nodes_run_by(op))
 
+    @property
+    def shares_a_seed(self) -> bool:
+        nodes = (node for op in self.effects for node in graphs.nodes_run_by(op))
+        seeded = (node for node in nodes if effects.of_node(node) is Effect.SEEDED)
+        seeds = [(node.attr["seed"].i, node.attr["seed2"].i) for node in seeded]
+        return len(set(seeds)) < len(seeds)
+
     def outline(self) -> Hashable:
         """Equal for regions that do the same to their draws."""
         number = {op: index for index, op in enumerate(self.ops)}

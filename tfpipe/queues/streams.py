@@ -23,7 +23,7 @@ from tfpipe.queues import (
 from tfpipe.queues.fills import Fill
 from tfpipe.queues.maps import Branch, Stream
 from tfpipe.queues.outside import SameGraph
-from tfpipe.queues.refusal import Refusal
+from tfpipe.queues.refusal import Refusal, named
 
 _FOR_EVER = -1
 
@@ -37,6 +37,7 @@ class Builder:
     draws: set[tf.Operation] = field(default_factory=set)
     fills: list[Fill] = field(default_factory=list)
     variables: set[tf.Operation] = field(default_factory=set)
+    reordered: set[tf.Operation] = field(default_factory=set)  # seeded shuffles, in a new order
     # The draws on the way, which the script may also use by itself.
     inner: list[tuple[Sequence[tf.Operation], Callable[[], Stream]]] = field(default_factory=list)
     does_work: bool = False  # it batches or decodes
@@ -106,7 +107,10 @@ class Builder:
     def _streams(self, draws: Sequence[tf.Operation]) -> Callable[[bool], Stream]:
         """The stream with or without a reader's keys, which are slow to make."""
         self.admit(draws)
-        self._claim({op for draw in draws for op in wiring.resources(draw)})
+        resources = {op for draw in draws for op in wiring.resources(draw)}
+        for shared in resources & self.claimed:
+            raise Refusal(draws[0], f"shares {named(shared)} with another consumer")
+        self._claim(resources)
         draw, holder = draws[0], wiring.holder(draws[0])
         if draw.type == wiring.GET_NEXT:
             dataset = self._of_iterator(holder)
@@ -147,8 +151,7 @@ class Builder:
             return dataset
         if (capacity := queue.get_attr("capacity")) < 1:
             raise Refusal(queue, "shuffles without a capacity")
-        seeds = queue.get_attr("seed"), queue.get_attr("seed2")
-        return producers.shuffled(dataset, capacity, seeds)
+        return producers.shuffled(dataset, capacity, producers.seeds_of(queue))
 
     def _bucketed(self, found: buckets.Buckets) -> tf.data.Dataset:
         fills.require_nothing_else(found.deals)
@@ -183,15 +186,16 @@ class Builder:
         if not found[0].is_many:
             return dataset
         is_producer = not any(fill.region.draws for fill in found)
-        # Behind a zip, a seeded order is a source to optimize, and no longer rules out a cache.
         flat = dataset.unbatch()
-        return _as_source(flat) if is_producer else flat
+        return _as_endless_source(flat) if is_producer and self._ends == ends_before else flat
 
     def _listed(self, fill: Fill) -> tf.data.Dataset | None:
         epochs = min(map(variables.epochs, fill.region.counters), default=_FOR_EVER)
         if (dataset := producers.listed(fill, epochs, self.outside)) is not None:
             self._epochs(fill.region.counters)
             self.variables.update(fill.region.variables)
+            seeded = (op for op, effect in fill.region.effects.items() if effect is Effect.SEEDED)
+            self.reordered.update(seeded)
         return dataset
 
     def _filled(self, group: Sequence[Fill]) -> tf.data.Dataset:
@@ -220,5 +224,7 @@ def _kept(dataset: tf.data.Dataset) -> tf.data.Dataset:
     return dataset.map(graphs.not_autographed(lambda _, *values: values))
 
 
-def _as_source(dataset: tf.data.Dataset) -> tf.data.Dataset:
-    return tf.data.Dataset.zip((dataset,)).map(graphs.not_autographed(lambda values: values))
+def _as_endless_source(dataset: tf.data.Dataset) -> tf.data.Dataset:
+    """Changes nothing. But optimize caches after a seeded source, and not after a seeded map."""
+    hidden = tf.data.Dataset.zip((dataset,)).map(graphs.not_autographed(lambda values: values))
+    return hidden.repeat()

@@ -14,15 +14,11 @@ _PASSES_ON = {"Switch", "RefSwitch", "Enter", "RefEnter"}
 
 
 def require_set_once(variable: tf.Operation) -> None:
-    keys = tf.compat.v1.GraphKeys
-
-    def is_in(collection: str) -> bool:
-        return any(each.op is variable for each in variable.graph.get_collection(collection))
-
-    # A saved scalar is a step count or a switch, whose assignment may not be built yet.
-    shape = tf.TensorShape(variable.get_attr("shape"))
-    is_switch = is_in(keys.GLOBAL_VARIABLES) and shape.rank == 0
-    if is_in(keys.TRAINABLE_VARIABLES) or is_switch or later_writer(variable):
+    """A checkpoint may be restored at any time, and a scalar is a step count or a switch."""
+    keys, collection = tf.compat.v1.GraphKeys, variable.graph.get_collection
+    saved = [*collection(keys.GLOBAL_VARIABLES), *collection(keys.TRAINABLE_VARIABLES)]
+    is_scalar = tf.TensorShape(variable.get_attr("shape")).rank == 0
+    if is_scalar or any(each.op is variable for each in saved) or later_writer(variable):
         raise Refusal(variable, "may change while the data is read")
 
 
