@@ -17,12 +17,13 @@ AUTOTUNE = tf.data.AUTOTUNE
 
 
 @functools.cache
-def example(compat_only: bool) -> dict[str, Any]:
+def example(**options: bool) -> dict[str, Any]:
     """The example's functions, exactly as `tfpipe convert` writes them."""
-    from tfpipe.convert.source import convert_source
+    from tfpipe.convert.project import convert_sources
 
     names: dict[str, Any] = {"__name__": "train"}
-    exec(convert_source(EXAMPLE.read_bytes(), compat_only=compat_only).source, names)
+    (result,) = convert_sources({EXAMPLE: EXAMPLE.read_bytes()}, {}, **options)
+    exec(result.after, names)
     return names
 
 
@@ -32,7 +33,13 @@ def queues(paths: list[str]) -> Any:
 
 def converted(paths: list[str], memory_budget: int | None) -> Any:
     tfpipe.optimize = functools.partial(tfpipe.optimize, memory_budget=memory_budget)
-    return example(compat_only=False)["inputs"](paths)
+    return example()["inputs"](paths)
+
+
+def standalone(paths: list[str], **limit: int) -> Any:
+    names = example(standalone=True)
+    names["_cache_if_it_fits"] = functools.partial(names["_cache_if_it_fits"], **limit)
+    return names["inputs"](paths)
 
 
 def _decode(jpeg: tf.Tensor) -> tf.Tensor:
@@ -101,9 +108,11 @@ WORKLOAD = Workload(
         "guide": _in_session(guide),
         "hand": _in_session(by_hand),
         "hand-cached": _in_session(by_hand_cached),
+        "standalone": _in_session(standalone),
+        "standalone-uncached": _in_session(standalone, most_bytes=0),
         "tfpipe": _in_session(converted, memory_budget=0),
         "tfpipe-cached": _in_session(converted, memory_budget=None),
     },
     baseline="queues",
-    set_up=lambda variant: example(compat_only=not variant.startswith("tfpipe")),
+    set_up=lambda variant: example() if variant.startswith("tfpipe") else example(compat_only=True),
 )

@@ -1,3 +1,4 @@
+import json
 import os
 import subprocess
 import sys
@@ -14,7 +15,11 @@ def read(queue):
 queue = tf.train.string_input_producer(['a.csv'])
 batch = tf.train.batch([read(queue)], 4)
 """
-JOIN = QUEUES.replace(b"batch([read(queue)]", b"batch_join([[read(queue)]]")
+FED = b"""\
+import tensorflow.compat.v1 as tf
+queue = tf.FIFOQueue(9, [tf.int32])
+enqueue = queue.enqueue([tf.placeholder(tf.int32)])
+"""
 
 
 @pytest.fixture
@@ -62,14 +67,15 @@ def test_output_never_replaces_a_source(job, capfd):
 @pytest.mark.parametrize(
     ("source", "status", "message"),
     [
-        (QUEUES + b"print 'done'\n", 2, "train.py:6: error: syntax error"),
+        (QUEUES + b"print('done'\n", 2, "train.py:6: error: syntax error"),
         (b"\xff\xfe" + QUEUES, 2, "error: "),
         (b"\0", 2, "null bytes"),
         (b"#" * 1_000_001, 2, "larger than the limit"),
         (QUEUES + b"x = " + b"1 + " * 5000 + b"1\n", 2, "nested too deeply"),
-        (JOIN, 1, "train.py:5: left: tfpipe does not convert batch_join"),
+        (QUEUES + b"x = " + b"1 + " * 400 + b"1\n", 2, "the limit is 300 levels"),
+        (FED, 1, "train.py:2: left: this queue is filled from Python"),
     ],
-    ids=["Python 2", "not UTF-8", "binary", "large", "deep", "join"],
+    ids=["syntax", "not UTF-8", "binary", "large", "very deep", "deep", "fed"],
 )
 def test_what_cannot_be_converted_is_named_and_untouched(job, capfd, source, status, message):
     job.write_bytes(source)
@@ -93,10 +99,76 @@ def test_a_write_that_fails_leaves_the_file_whole(job):
     assert job.read_bytes() == QUEUES and os.listdir("job") == ["train.py"]
 
 
-def test_a_helper_that_another_file_uses_is_not_changed(job, capfd):
-    Path("job/evaluate.py").write_text("from train import read\n")
-    assert main(["convert", "--in-place", str(job)]) == 1
-    assert "evaluate.py uses it" in capfd.readouterr().err and job.read_bytes() == QUEUES
+def test_a_helper_that_a_file_beside_it_uses_is_not_changed(job, capfd):
+    Path("job/evaluate.py").write_text("from train import read\nread(None)\n")
+    assert main(["convert", "--in-place", str(job)]) == 0
+    assert "this use of it cannot (job/evaluate.py:2)" in capfd.readouterr().err
+    assert b"def read(queue)" in job.read_bytes() and b"tfpipe.lift" in job.read_bytes()
+    assert main(["convert", "--check", "job"]) == 0
+
+
+@pytest.fixture
+def two_files(job):
+    head, _, tail = QUEUES.partition(b"queue = ")
+    Path("job/data.py").write_bytes(head)
+    job.write_bytes(b"import tensorflow as tf\nfrom data import read\nqueue = " + tail)
+    return {path: path.read_bytes() for path in Path("job").iterdir()}
+
+
+def test_a_file_that_was_not_named_is_not_changed(job, two_files, capfd):
+    assert main(["convert", "--in-place", str(job)]) == 0
+    assert "lifted: job/data.py would have to change too" in capfd.readouterr().err
+    assert Path("job/data.py").read_bytes() == two_files[Path("job/data.py")]
+
+
+def test_a_pipeline_in_two_files_is_written_whole_or_not_at_all(two_files, capfd, monkeypatch):
+    renamed, rename = [], os.replace
+
+    def fail_the_second(old, new):
+        renamed.append(new)
+        if len(renamed) == 2:
+            raise PermissionError(13, "Permission denied")
+        rename(old, new)
+
+    monkeypatch.setattr(os, "replace", fail_the_second)
+    assert main(["convert", "--in-place", "job"]) == 2
+    assert "none is changed" in capfd.readouterr().err
+    assert {path: path.read_bytes() for path in Path("job").iterdir()} == two_files
+
+
+def test_links_stay_links_and_environments_are_skipped(job):
+    for folder in ("job/.cache", "job/env"):
+        Path(folder).mkdir()
+        Path(folder, "other.py").write_bytes(QUEUES)
+    Path("job/env/pyvenv.cfg").touch()
+    job.rename("real.py")
+    job.symlink_to("../real.py")
+    assert main(["convert", "--in-place", "job"]) == 0
+    assert job.is_symlink() and b"tfpipe" in Path("real.py").read_bytes()
+    assert {path.read_bytes() for path in Path("job").rglob("other.py")} == {QUEUES}
+
+
+def test_json_and_the_pip_line(job, capfd):
+    job.write_bytes(b"# python 2\n" + QUEUES + b"print tf.layers.dense, tf.contrib.signal.stft\n")
+    assert main(["convert", "job", "--json"]) == 0
+    out, err = capfd.readouterr()
+    document = json.loads(out)
+    assert (document["format"], document["format_version"]) == ("tfpipe-convert", 1)
+    assert document["pipelines"] == [
+        {"file": str(job), "line": 5, "outcome": "rewritten", "reason": "queue pipeline to tf.data"}
+    ]
+    assert any("signal" in note["message"] and note["line"] == 7 for note in document["notes"])
+    assert document["pip_install"] == ["tf_keras"] and "pip install tf_keras" in err
+
+
+def test_verify_runs_both_versions_before_anything_is_written(job, capfd):
+    Path("a.csv").write_text("".join(f"{number}\n" for number in range(40)))
+    start = b"import sys\nassert sys.argv[1:] == ['--x']\ntf.train.SingularMonitoredSession()\n"
+    job.write_bytes(source := QUEUES + start)
+    assert main(["convert", "--in-place", "--verify", str(job), "--", "--y"]) == 2
+    assert "Nothing was written" in capfd.readouterr().err and job.read_bytes() == source
+    assert main(["convert", "--in-place", "--verify", str(job), "--", "--x"]) == 0
+    assert b"tfpipe" in job.read_bytes()
 
 
 def test_an_imported_helper_keeps_its_old_meaning(job):

@@ -36,10 +36,10 @@ def tf1(data):
 def streams(tf1):
     """Draws from real queues and from the converted script, and compares all but the values."""
 
-    def draw(*parts, limit=40):
-        source = script(*parts)
+    def draw(*parts, limit=40, convert=rewritten):
+        source = parts[0] if isinstance(parts[0], dict) else script(*parts)
         queues = tf1(legacy.stream_of, runnable(source), limit)
-        converted = tf1(legacy.stream_of, rewritten(source), limit)
+        converted = tf1(legacy.stream_of, convert(source), limit)
         assert queues.has_queues and queues.batches
         assert not converted.has_queues
         assert (converted.kind, converted.specs) == (queues.kind, queues.specs)
@@ -51,8 +51,8 @@ def streams(tf1):
 
 @pytest.fixture
 def same_order(streams):
-    def check(*parts):
-        queues, converted = streams(*parts)
+    def check(*parts, **options):
+        queues, converted = streams(*parts, **options)
         assert converted.batches == queues.batches
 
     return check
@@ -60,8 +60,8 @@ def same_order(streams):
 
 @pytest.fixture
 def same_examples(streams):
-    def check(*parts):
-        queues, converted = streams(*parts)
+    def check(*parts, **options):
+        queues, converted = streams(*parts, **options)
         assert queues.ended
         assert sorted(converted.examples()) == sorted(queues.examples())
         return converted

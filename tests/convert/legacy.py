@@ -2,7 +2,12 @@
 
 import logging
 import os
+import sys
+import tempfile
 from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
 
 
 @dataclass
@@ -34,13 +39,26 @@ def _execute(source, folder):
     tf.disable_v2_behavior()
     tf.reset_default_graph()
     os.chdir(folder)
+    files = source if isinstance(source, dict) else {"script.py": source}
     names = {"__name__": "script"}
-    exec(compile(source, "script.py", "exec"), names)
+    with tempfile.TemporaryDirectory() as project:
+        for name, text in files.items():
+            Path(project, name).parent.mkdir(parents=True, exist_ok=True)
+            Path(project, name).write_bytes(text)
+        sys.path.insert(0, project)
+        try:
+            exec(compile(files["script.py"], "script.py", "exec"), names)
+        finally:
+            sys.path.remove(project)
+            for name in files:
+                sys.modules.pop(name.removesuffix(".py").replace("/", "."), None)
+                sys.modules.pop(name.partition("/")[0], None)
     return names
 
 
 def _plain(array):
     """Floats are rounded, because TensorFlow may turn a division into a multiplication."""
+    array = np.asarray(array, object if isinstance(array, bytes) else None)
     return (array.astype(float).round(3) if array.dtype.kind == "f" else array).tolist()
 
 
@@ -60,7 +78,6 @@ def stream_of(source, folder, limit):
         (part.dtype.name, part.shape.rank if isinstance(part, tf.SparseTensor) else str(part.shape))
         for part in tf.nest.flatten(batch)
     ]
-    has_queues = any("Queue" in op.type for op in tf.get_default_graph().get_operations())
     batches, ended = [], False
     with tf.Session(config=tf.ConfigProto(operation_timeout_in_ms=30_000)) as session:
         session.run([tf.global_variables_initializer(), tf.local_variables_initializer()])
@@ -75,4 +92,4 @@ def stream_of(source, folder, limit):
         coordinator.request_stop()
         coordinator.join(threads)
     kind = type(batch) if isinstance(batch, list | dict) else None
-    return Stream(kind, specs, batches, ended, has_queues)
+    return Stream(kind, specs, batches, ended, has_queues=bool(threads))

@@ -5,8 +5,8 @@ import textwrap
 import pytest
 
 from tests.convert import legacy
-from tests.convert.scripts import messages, rewritten, runnable, script
-from tfpipe.convert.source import Kind, convert_source
+from tests.convert.scripts import Conversion, rewritten, runnable, script
+from tfpipe.convert.findings import Kind
 
 INPUT = """
     def inputs(start=0, epochs=None):
@@ -54,7 +54,7 @@ def notes(tf1):
         source = script(INPUT, *setup, START, body, STOP)
         expected = tf1(legacy.result_of, runnable(source))
         assert tf1(legacy.result_of, rewritten(source)) == expected
-        return messages(convert_source(source), Kind.NOTE)
+        return [note for note in Conversion(source).messages(Kind.NOTE) if "round trip" in note]
 
     return run
 
@@ -181,7 +181,7 @@ def test_input_built_inside_the_session(tf1):
 
 def test_a_batch_that_is_not_always_made_is_no_default():
     source = script(INPUT, "if len(TABLES):\n    " + BATCH, MODEL, START, loop(TRAIN))
-    assert "not made whenever" in messages(convert_source(source), Kind.NOTE)[0]
+    assert "not made whenever" in Conversion(source).messages(Kind.NOTE)[0]
 
 
 def test_no_gradient_reaches_a_variable_behind_the_feed():

@@ -1,23 +1,47 @@
-"""Pipelines that must not be rewritten. `# here` marks the line that the reason names."""
+"""Pipelines that must not be rewritten, and so are lifted or left. `# here` marks the cause."""
 
 import pytest
 
-from tests.convert.scripts import script
-from tfpipe.convert.source import Kind, convert_source
+from tests.convert.scripts import Conversion, converted, runnable, script
+from tfpipe.convert.findings import Kind
 
 NUMBERS = "n = tf.train.range_input_producer(9).dequeue()\n"
 FILES = "queue = tf.train.string_input_producer(RECORDS)\n"
 
 CASES = {
-    "batch_join": (NUMBERS, "batch = tf.train.batch_join([[n], [n]], 4)  # here"),
-    "FIFOQueue": ("queue = tf.FIFOQueue(9, [tf.int32])  # here",),
-    "cannot follow these examples": (NUMBERS[:-1] + "  # here\n", "y = n * 2"),
-    "no string, slice or range producer": ("batch = tf.train.batch([tf.zeros([])], 4)  # here",),
-    "read_up_to": (
-        FILES,
+    "not plainly copies": (NUMBERS, "batch = tf.train.batch_join([[n], [n + 1]], 4)  # here"),
+    "what feeds this batcher": ("batch = tf.train.batch([tf.zeros([])], 4)  # here",),
+    "chosen as the script runs": (
+        NUMBERS,
         """
-        _, records = tf.TFRecordReader().read_up_to(queue, 8)  # here
-        batch = tf.train.batch([records], 4, enqueue_many=True)
+        if RECORDS:
+            make = tf.train.batch
+        else:
+            make = tf.train.shuffle_batch
+        batch = make([n], 4, capacity=9)  # here
+        """,
+    ),
+    "may be called twice": (
+        """
+        class Loader:
+            def __init__(self):
+                self.n = tf.train.range_input_producer(9).dequeue()
+            def batches(self):
+                return tf.train.batch([self.n], 4)
+        loader = Loader()
+        towers = [loader.batches() for _ in range(2)]  # here
+        """,
+    ),
+    "is also set here": (
+        """
+        class Loader:
+            def __init__(self):
+                self.n = tf.train.range_input_producer(9).dequeue()
+            def double(self):
+                self.n = self.n * 2  # here
+            def batches(self):
+                return tf.train.batch([self.n], 4)
+        batch = Loader().batches()
         """,
     ),
     "hop_bytes": (
@@ -59,12 +83,12 @@ CASES = {
         NUMBERS,
         "m = n * scale\nscale = 3  # here\nbatch = tf.train.batch([m], scale)",
     ),
-    "one function of this file": (
+    "not plainly one function": (
         "import loaders\n",
         FILES,
         "example = loaders.read(queue)  # here\nbatch = tf.train.batch([example], 4)",
     ),
-    "this use of it cannot be converted": (
+    "this use of it cannot": (
         """
         def read(queue):
             return tf.TFRecordReader().read(queue)[1]
@@ -83,10 +107,10 @@ CASES = {
     ),
     "keep it in step": (
         """
-        n = tf.train.range_input_producer(9, seed=1).dequeue()  # here
+        n = tf.train.range_input_producer(9, seed=1).dequeue()
         images = tf.train.batch([n], 4)
-        m = tf.train.range_input_producer(9, None, True, 1).dequeue()
-        labels = tf.train.batch_join([[m]], 4)
+        m = tf.train.range_input_producer(9, None, True, 1).dequeue()  # here
+        labels = tf.train.batch_join([[m], [m + 1]], 4)
         """,
     ),
     "`SCALE` changes here": (
@@ -134,18 +158,54 @@ CASES = {
 
 
 @pytest.mark.parametrize("reason", CASES)
-def test_left_whole_with_line_and_reason(reason):
+def test_not_rewritten_with_line_and_reason(reason):
     source = script(*CASES[reason])
     line = source[: source.index(b"# here")].count(b"\n") + 1
-    conversion = convert_source(source)
-    assert conversion.source == source
-    left = [finding for finding in conversion.findings if finding.kind is Kind.LEFT]
-    assert any(reason in f.message and f.line == line for f in left), left
+    conversion = Conversion(source)
+    assert not conversion.messages(Kind.REWRITTEN)
+    assert any(
+        reason in f.message and (f"(line {line})" in f.message or f.line == line)
+        for f in conversion.findings
+        if f.kind is Kind.LIFTED
+    ), conversion.findings
+    assert Conversion(source, standalone=True).source == runnable(source)
+    assert Conversion(conversion.source).source == conversion.source
 
 
-def test_one_pipeline_is_rewritten_beside_one_that_is_left():
-    left = "m = tf.train.range_input_producer(3).dequeue()\nb = tf.train.batch_join([[m]], 2)\n"
-    conversion = convert_source(script(NUMBERS, "a = tf.train.batch([n], 4)\n", left))
-    assert [finding.kind for finding in conversion.findings] == [Kind.REWRITTEN, Kind.LEFT]
-    assert conversion.source.endswith(left.encode())
-    assert b"tfpipe.next_batch" in conversion.source
+def test_one_pipeline_is_rewritten_beside_one_that_is_lifted():
+    join = "m = tf.train.range_input_producer(3).dequeue()\nb = tf.train.batch_join([[m], [-m]], 2)"
+    source = script(NUMBERS, "a = tf.train.batch([n], 4)\n", join)
+    result = converted(source, [Kind.REWRITTEN, Kind.LIFTED])
+    assert result.endswith(b"b = tfpipe.lift(tf.train.batch_join([[m], [-m]], 2))")
+
+
+FED = {
+    "by a thread": """
+        x = tf.placeholder(tf.float32, [3])
+        queue = tf.RandomShuffleQueue(50, 9, [tf.float32], shapes=[[3]])
+        enqueue = queue.enqueue([x])
+        batch = tf.train.batch([queue.dequeue()], 4)
+        def fill(sess):
+            sess.run(enqueue, {x: np.ones(3)})
+    """,
+    "in a class": """
+        class Reader:
+            def __init__(self):
+                self.x = tf.placeholder(tf.float32, None)
+                self.queue = tf.PaddingFIFOQueue(50, [tf.float32], shapes=[[3]])
+                self.enqueue = self.queue.enqueue([self.x])
+            def dequeue(self, n):
+                return self.queue.dequeue_many(n)
+        batch = Reader().dequeue(4)
+    """,
+}
+
+
+@pytest.mark.parametrize("case", FED)
+def test_a_queue_fed_from_python_is_left_with_a_sketch(case):
+    source = script(FED[case])
+    conversion = Conversion(source)
+    assert conversion.source == runnable(source)
+    (finding,) = conversion.findings
+    assert finding.kind is Kind.LEFT and "filled from Python" in finding.message
+    assert "from_generator(examples, tuple([tf.float32]), tuple([[3]]))" in finding.message

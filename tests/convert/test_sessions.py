@@ -3,7 +3,7 @@
 import pytest
 
 from tests.convert import legacy
-from tests.convert.scripts import rewritten, runnable, script
+from tests.convert.scripts import Conversion, rewritten, runnable, script
 
 GRAPH = """
     queue = tf.train.string_input_producer({files}, num_epochs=2, shuffle=False)
@@ -82,3 +82,13 @@ def test_a_checkpoint_from_before_restores_after(tf1, tmp_path):
     """
     tf1(legacy.result_of, runnable(script(graph, save)))
     assert tf1(legacy.result_of, rewritten(script(graph, restore))) == 41
+
+
+def test_a_coordinator_goes_once_nothing_needs_it():
+    graph, session = GRAPH.format(files="TABLES"), SESSIONS["two sessions"]
+    result = rewritten(script(graph, session))
+    assert b"coord" not in result and b"tf.train.start_queue_runners()" in result
+    waits = session.replace("xrange(3)]", "xrange(3) if not coord.should_stop()]")
+    assert b"coord.join(threads)" in rewritten(script(graph, waits))
+    queue = "other = tf.train.batch([tf.zeros([])], 4)\n"
+    assert b"coord.join(threads)" in Conversion(script(graph, queue, session)).source

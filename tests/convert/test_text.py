@@ -6,10 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.convert import tf1_names
-from tests.convert.scripts import rewritten, runnable
-from tfpipe.convert.runnable import tensorflow_1_names
-from tfpipe.convert.source import convert_source
+from tests.convert.scripts import Conversion, rewritten, runnable
 
 EXAMPLE = (Path(__file__).parents[2] / "examples/steering/train.py").read_bytes()
 COMMENTED = b"""\
@@ -74,14 +71,13 @@ SWITCHED = "import tensorflow.compat.v1 as tf\ntf.disable_v2_behavior()\n"
     ],
 )
 def test_a_script_that_already_runs_is_not_changed(source):
-    assert convert_source(source.encode()).source == source.encode()
+    assert Conversion(source.encode()).source == source.encode()
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
         ("import tensorflow as tf\ntf.Session()\n", SWITCHED + "tf.Session()\n"),
-        ("import tensorflow as tf\ntf.layers.dense(1)\n", SWITCHED + "tf.layers.dense(1)\n"),
         (
             "import os, tensorflow\ntensorflow.train.Saver()\n",
             "import os, tensorflow.compat.v1 as tensorflow\ntensorflow.disable_v2_behavior()\n"
@@ -106,5 +102,6 @@ def test_making_it_run_and_then_converting_is_the_same_as_converting():
     assert rewritten(runnable(EXAMPLE)) == rewritten(EXAMPLE)
 
 
-def test_the_list_of_old_names_matches_this_tensorflow():
-    assert tensorflow_1_names() == set(tf1_names.names())
+def test_oddities_of_layout_are_kept():
+    odd = b"try:\n    pass\nexcept OSError :\n    pass\n \n\n"
+    assert rewritten(COMMENTED + odd).endswith(odd)

@@ -28,7 +28,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     for command in _COMMANDS:
         command.add_parser(commands)
-    arguments = parser.parse_args(argv)
+    own, passed_on = _split(list(sys.argv[1:] if argv is None else argv))
+    arguments = parser.parse_args(own)
+    arguments.passed_on = passed_on
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be any bytes
     try:
@@ -38,3 +40,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as after `| head`; the flush at exit would fail too
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+
+
+def _split(argv: list[str]) -> tuple[list[str], list[str]]:
+    """Where a command runs the user's script, what follows `--` belongs to that script."""
+    own = argv[: argv.index("--")] if "--" in argv else argv
+    runs_a_script = any(word.partition("=")[0] == "--verify" for word in own)
+    return (own, argv[len(own) + 1 :]) if runs_a_script else (argv, [])

@@ -1,9 +1,10 @@
-"""Changes to a script, gathered first so that they are made all together or not at all."""
+"""Changes to a project, gathered first so that they are made all together or not at all."""
 
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TypeVar, cast
+from pathlib import Path
+from typing import TypeVar
 
 import libcst as cst
 
@@ -36,27 +37,35 @@ class Edits:
         self.removed |= other.removed
         self.moved |= other.moved
 
+    def _touched(self) -> set[cst.CSTNode]:
+        return {*self.replaced, *self.above, *self.before, *self.removed, *self.moved}
+
+    def files(self) -> set[Path]:
+        return set(map(self.script.file_of, self._touched()))
+
     def effect_on_each_node(self) -> dict[cst.CSTNode, str]:
         """A description of each change, to tell whether two sets of edits agree."""
-        touched = {*self.replaced, *self.above, *self.before, *self.removed, *self.moved}
         described = {}
-        for node in touched:
+        for node in self._touched():
             new = [*self.above.get(node, ()), *self.before.get(node, ())]
-            code = [self.script.code(part) for part in (*new, self.replaced.get(node, cst.Pass()))]
+            parts = (*new, self.replaced.get(node, cst.Pass()))
+            code = [self.script.code(part, like=node) for part in parts]
             described[node] = repr((code, node in self.removed, node in self.moved))
         return described
 
-    def parse(self, code: str) -> Statement:
-        return cst.parse_statement(code, self.script.module.config_for_parsing)
+    def parse(self, code: str, like: cst.CSTNode) -> Statement:
+        return cst.parse_statement(code, self.script.module_of(like).config_for_parsing)
 
     def insert(self, statement: cst.CSTNode, *code: str) -> None:
-        self.before[statement] = (*self.before.get(statement, ()), *map(self.parse, code))
+        new = (self.parse(line, like=statement) for line in code)
+        self.before[statement] = (*self.before.get(statement, ()), *new)
 
     def insert_above(self, statement: cst.CSTNode, *new: Statement) -> None:
         self.above[statement] = (*self.above.get(statement, ()), *new)
 
     def replace(self, node: cst.CSTNode, code: str) -> None:
-        self.replaced[node] = cst.parse_expression(code, self.script.module.config_for_parsing)
+        config = self.script.module_of(node).config_for_parsing
+        self.replaced[node] = cst.parse_expression(code, config)
 
     def rewritten(self, node: _Node) -> _Node:
         """`node` with the replacements made so far."""
@@ -65,7 +74,7 @@ class Edits:
         return result
 
     def code(self, node: cst.CSTNode) -> str:
-        return self.script.code(self.rewritten(node))
+        return self.script.code(self.rewritten(node), like=node)
 
     def operand(self, node: cst.BaseExpression) -> str:
         """The code of `node`, in parentheses unless it can do without."""
@@ -75,8 +84,13 @@ class Edits:
         """The code of `node`, fit to stand outside the brackets that it was written in."""
         return self.operand(node) if len(self.code(node).splitlines()) > 1 else self.code(node)
 
-    def apply(self) -> cst.Module:
-        return self.script.module.visit(_Editor(self))
+    def apply(
+        self, origins: dict[cst.CSTNode, cst.CSTNode] | None = None
+    ) -> dict[Path, cst.Module]:
+        """The changed files. `origins` is told the old node that each new one was made from."""
+        editor = _Editor(self, {} if origins is None else origins)
+        modules = set(map(self.script.module_of, self._touched()))
+        return {self.script.file_of(module): module.visit(editor) for module in modules}
 
 
 class _Replacer(cst.CSTTransformer):
@@ -91,17 +105,23 @@ class _Replacer(cst.CSTTransformer):
 
 
 class _Editor(_Replacer):
-    def __init__(self, edits: Edits) -> None:
+    def __init__(self, edits: Edits, origins: dict[cst.CSTNode, cst.CSTNode]) -> None:
         super().__init__(edits.replaced)
-        self._edits = edits
+        self._edits, self._origins = edits, origins
+        touched = edits._touched()
+        self._changing = {a for node in touched for a in (node, *edits.script.ancestors(node))}
+
+    def on_visit(self, node: cst.CSTNode) -> bool:
+        return node in self._changing and super().on_visit(node)
 
     def on_leave(self, original_node: _Node, updated_node: _Node) -> _Node:
-        if isinstance(original_node, cst.Module | cst.IndentedBlock):
-            assert isinstance(updated_node, cst.Module | cst.IndentedBlock)
-            body, spare = self._block(original_node.body, updated_node.body)
-            footer = [*spare, *updated_node.footer]
-            return cast(_Node, updated_node.with_changes(body=body, footer=footer))
-        return super().on_leave(original_node, updated_node)
+        result = super().on_leave(original_node, updated_node)
+        is_block = isinstance(original_node, cst.Module | cst.IndentedBlock)
+        if is_block and original_node in self._changing and result is updated_node:
+            body, spare = self._block(original_node.body, updated_node.body)  # type: ignore[attr-defined]
+            result = result.with_changes(body=body, footer=[*spare, *result.footer])  # type: ignore[attr-defined]
+        self._origins[result] = original_node
+        return result
 
     def _block(
         self, originals: Sequence[cst.BaseStatement], updates: Sequence[cst.BaseStatement]
@@ -124,7 +144,8 @@ class _Editor(_Replacer):
             emptied = isinstance(updated, cst.With) and not updated.body.body
             stays = not (original in edits.removed or original in edits.moved or emptied)
             lost: list[cst.EmptyLine] = []
-            if original not in edits.moved and (nodes.only_statement(original) or emptied):
+            changes = original in self._changing and original not in edits.moved
+            if changes and (nodes.only_statement(original) or emptied):
                 old = updated if emptied else original
                 lost = _lost_comments(old, [*above, *before, *([updated] if stays else [])])
             if stays and not (above or before or lost):

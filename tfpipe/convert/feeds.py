@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from tfpipe.convert import calls, nodes, placeholders
+from tfpipe.convert import nodes, placeholders, trace
 from tfpipe.convert.edits import Edits
 from tfpipe.convert.flow import Binding
 from tfpipe.convert.script import Left, Script
@@ -59,16 +59,16 @@ class Outcome:
     left: list[Left]  # each names the fetch
 
 
-def remove_round_trips(script: Script) -> Outcome:
+def remove_round_trips(script: Script, module: cst.Module) -> Outcome:
     found: list[tuple[_Fetch, _Step]] = []
     left = []
-    for call in script.find(cst.Call):
-        if _is_round_trip(script, call):
-            try:
+    for call in script.find(cst.Call, module):
+        try:
+            if _is_round_trip(script, call):
                 fetch = _read_fetch(script, call)
                 found.append((fetch, _read_step(script, fetch)))
-            except Left as reason:
-                left.append(Left(call, reason.reason))
+        except Left as reason:
+            left.append(Left(call, reason.reason))
 
     edits, removed = Edits(script), []
     defaults: dict[cst.Call, placeholders.BatchTensor] = {}
@@ -86,7 +86,7 @@ def remove_round_trips(script: Script) -> Outcome:
 
 
 def _trains(script: Script, step: _Step) -> bool:
-    return any(nodes.method_name(call) in _TRAINS for call in calls.behind(script, step.fetches))
+    return any(nodes.method_name(call) in _TRAINS for call in trace.behind(script, step.fetches))
 
 
 def _is_round_trip(script: Script, call: cst.Call) -> bool:
@@ -152,7 +152,7 @@ def _fed_by(script: Script, fetch: _Fetch, value: cst.BaseExpression) -> _Fed | 
     tensor = fetch.tensors[found[0]]
     written = nodes.items(tensor.name)
     if index is None:
-        is_list = tensor.index is None and calls.is_sequence(script, tensor.name, frozenset())
+        is_list = tensor.index is None and trace.is_sequence(script, tensor.name, frozenset())
         return None if is_list else _Fed(name, found[0], tensor)
     if isinstance(index, cst.Integer) and index.evaluated_value < len(written or []):
         return _Fed(
@@ -213,7 +213,8 @@ def _run_arguments(
         if "fetches" in bound and "feed_dict" in bound:
             return bound["fetches"].value, bound["feed_dict"]
     elif "feed_dict" in (bound := nodes.bind_arguments(call, _TENSOR_RUN) or {}):
-        sessions = [c for c in script.find(cst.Call) if script.qualified(c).endswith("Session")]
+        made = script.find(cst.Call, script.module_of(call))
+        sessions = [c for c in made if script.qualified(c).endswith("Session")]
         named = script.code(bound["session"].value) if "session" in bound else None
         if named == session or (named is None and len(sessions) <= 1):
             return call.func.value, bound["feed_dict"]
@@ -242,7 +243,7 @@ def _remove(
     edits: Edits, fetch: _Fetch, step: _Step, defaults: dict[cst.Call, placeholders.BatchTensor]
 ) -> None:
     script = edits.script
-    read_by_step = set(calls.behind(script, step.fetches))
+    read_by_step = set(trace.behind(script, step.fetches))
     drawn = set()
     for entry, value in step.entries.items():
         placeholder = placeholders.give_default(edits, entry.key, value.tensor, defaults)
@@ -312,11 +313,12 @@ def _step_that_also_fetches(
         rest = [argument for argument in rest if argument.value is not step.fetches]
     else:
         rest = [a for a in rest if not (a.keyword and a.keyword.value == "session")][:1]
-    first = cst.Arg(cst.parse_expression(f"[{', '.join(codes)}]", script.module.config_for_parsing))
+    config = script.module_of(step.call).config_for_parsing
+    first = cst.Arg(cst.parse_expression(f"[{', '.join(codes)}]", config))
     if len(call.args) > 1 and call.args[0].value is step.fetches:
         first = first.with_changes(comma=call.args[0].comma)
     run = call.with_changes(func=cst.parse_expression(f"{fetch.session}.run"), args=[first, *rest])
-    return f"{', '.join(names)} = {script.code(run)}"
+    return f"{', '.join(names)} = {script.code(run, like=step.call)}"
 
 
 def _move_feed_after(edits: Edits, step: _Step) -> None:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 import libcst as cst
 
+from tfpipe.convert import nodes
 from tfpipe.convert.nodes import Path, Scope, method_name, overlap, path_of, walk
 
 _MUTATORS = {
@@ -252,7 +253,7 @@ class Flow:
                     clause = clause.inner_for_in
                 parts = [node.key, node.value] if isinstance(node, cst.DictComp) else [node.elt]
             case _:
-                parts = node.children
+                parts = nodes.parts(node)
         for part in parts:
             self._read(part, state, hidden)
         if isinstance(node, cst.NamedExpr):
@@ -267,4 +268,4 @@ class Flow:
 
 
 def _parameters(parameters: cst.Parameters) -> list[cst.Param]:
-    return [child for child in parameters.children if isinstance(child, cst.Param)]
+    return [child for child in nodes.parts(parameters) if isinstance(child, cst.Param)]

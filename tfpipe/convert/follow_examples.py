@@ -4,10 +4,22 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from tfpipe.convert import batchers, calls, hazards, nodes, queue_api
-from tfpipe.convert.region import Exit, Region, Start
+from tfpipe.convert import (
+    attributes,
+    batchers,
+    calls,
+    maps,
+    nodes,
+    queue_api,
+    sinks,
+    trace,
+)
+from tfpipe.convert.region import Exit, Region
 from tfpipe.convert.route import Route
 from tfpipe.convert.script import Left, Script
+from tfpipe.convert.start import Start
+
+_PER_EXAMPLE = ("tensors", "keep_input", "input_length")
 
 
 def batches(script: Script, function: cst.FunctionDef) -> bool:
@@ -17,8 +29,15 @@ def batches(script: Script, function: cst.FunctionDef) -> bool:
 
 def follow(route: Route, start: Start) -> list[Route]:
     script = route.script
+    line = script.statements_around(start.first)[:1]
+    assigned = [b for statement in line for b in script.bindings_in(statement, start.scope)]
+    places = [start.first, *(binding.node for binding in (*start.bindings, *assigned))]
+    if not sinks.feeds_a_queue(script, places):
+        return _draw_one_at_a_time(route, start)
     region = Region(route, start, lambda node: _exit_at(script, node))
     route.map_code += tuple(region.code)
+    if region.kept:
+        return follow(route, attributes.keep_examples(route, start, region))
     first = region.exits[0]
     if all(script.qualified(leaving.node) in queue_api.BATCHERS for leaving in region.exits):
         return _to_batchers(route, start, region)
@@ -29,16 +48,38 @@ def follow(route: Route, start: Start) -> list[Route]:
     return _to_helper(route, start, region, first.node)
 
 
+def _draw_one_at_a_time(route: Route, start: Start) -> list[Route]:
+    """With no batcher, the script's own ops go on working on one example for each run."""
+    script = route.script
+    statement = script.statement_of(start.first) if script.statements_around(start.first) else None
+    is_list = start.parameters[0].startswith("*")
+    if statement is None or (route.map_code and (is_list or start.lists)):
+        raise Left(start.first, "tfpipe cannot follow these examples to their batcher")
+    for call in script.find(cst.Call, start.scope):
+        if script.qualified(call) == "tf.train.start_queue_runners" and (
+            script.precedes(route.producer, call) and script.precedes(call, statement)
+        ):
+            raise Left(call, "the queue runners are started before the data is read")
+    drawn = f"tfpipe.next_batch({route.dataset})"
+    names = ", ".join(start.parameters).lstrip("*")
+    route.edits.insert(
+        statement, f"{names} = {f'{route.tf}.nest.flatten({drawn})' if is_list else drawn}"
+    )
+    route.converted_targets |= {binding.node for binding in start.bindings}
+    return [route]
+
+
 def _exit_at(script: Script, node: cst.CSTNode) -> Exit | None:
     """The exit that the per-example value at `node` goes straight into, if any."""
     child = node
     for holder in script.ancestors(node):
         if isinstance(holder, cst.Call) and isinstance(child, cst.Arg):
             if script.qualified(holder) in queue_api.BATCHERS:
-                tensors = queue_api.arguments(script, holder)["tensors"]
-                if child.value is not tensors:
+                given = queue_api.arguments(script, holder)
+                values = tuple(given[name] for name in _PER_EXAMPLE if name in given)
+                if child.value not in values:
                     raise Left(node, "a setting of the batcher is taken from a single example")
-                return Exit(holder, (tensors,))
+                return Exit(holder, values)
             function = calls.callee(script, holder)
             if function and batches(script, function):
                 return Exit(holder, (child.value,))
@@ -53,84 +94,36 @@ def _exit_at(script: Script, node: cst.CSTNode) -> Exit | None:
     return None
 
 
-def _add_map(
-    route: Route, start: Start, region: Region, result: str, threads: cst.BaseExpression | None
-) -> None:
-    script, edits = route.script, route.edits
-    parameters = ", ".join(start.parameters)
-    lists = [name for name in start.lists if _needs_to_be_a_list(script, start, name)]
-    passed_on = result.strip("[]") == parameters.lstrip("*") and (
-        "*" not in parameters or "[" not in result
-    )
-    if passed_on and not region.statements and (not start.lists or "*" in parameters):
-        return
-
-    is_first = route.map_code == tuple(region.code)
-    name = script.fresh_name(
-        start.scope, "load_example" if is_first else "preprocess", region.anchor
-    )
-    body = [edits.parse(f"{list_name} = [*{list_name}]") for list_name in lists]
-    body += [edits.rewritten(statement) for statement in region.statements]
-    body.append(edits.parse(f"return {result}"))
-    comments = [line for line in body[0].leading_lines if line.comment]
-    body[0] = body[0].with_changes(leading_lines=comments)
-    blank = [cst.EmptyLine(indent=False)]
-    function = edits.parse(f"def {name}({parameters}): pass").with_changes(
-        body=cst.IndentedBlock(body), leading_lines=blank
-    )
-
-    # tfpipe.optimize sees the graph, and still runs the pure part of a serial map in parallel.
-    parallel = f", num_parallel_calls={route.tf}.data.AUTOTUNE"
-    if hazards.has_seeded_op(script, region.code):
-        parallel = ""
-    elif hazards.may_depend_on_order(script, region.code):
-        several = threads is not None and script.code(threads) != "1"
-        parallel = f", num_parallel_calls={edits.code(threads)}" if several and threads else ""
-    mapped = edits.parse(f"{route.dataset} = {route.dataset}.map({name}{parallel})")
-    edits.moved.update(region.statements)
-    new = [function, mapped.with_changes(leading_lines=blank)]
-    if region.anchor in edits.before:  # earlier stages of this pipeline stand there already
-        edits.before[region.anchor] += tuple(new)
-    else:
-        edits.insert_above(region.anchor, *new)
-
-
-def _needs_to_be_a_list(script: Script, start: Start, name: str) -> bool:
-    """A list arrives as a tuple, which is as good if it is only indexed."""
-    (binding,) = (binding for binding in start.bindings if binding.path == (name,))
-    flow = script.flow(start.scope)
-
-    def is_indexed(node: cst.CSTNode) -> bool:
-        parent = script.parent(node)
-        if not isinstance(parent, cst.Subscript) or parent in flow.bindings:
-            return False
-        return isinstance(parent.slice[0].slice, cst.Index)
-
-    return not all(is_indexed(use.node) for use in binding.uses)
-
-
 def _to_batchers(route: Route, start: Start, region: Region) -> list[Route]:
     script, edits = route.script, route.edits
     found = [leaving.node for leaving in region.exits if isinstance(leaving.node, cst.Call)]
-    (tensors,) = region.exits[0].values
+    given = queue_api.arguments(script, found[0])
+    tensors = given["tensors"]
     written = nodes.items(tensors)
     if isinstance(tensors, cst.Dict):
         written = [element.value for element in tensors.elements]
     # A queue stacks a nested tuple, and tf.data only a nested list.
     for item in written or []:
-        if not isinstance(item, cst.List) and calls.is_sequence(script, item, route.sequences):
+        if not isinstance(item, cst.List) and trace.is_sequence(script, item, route.sequences):
             edits.replace(item, f"{route.tf}.stack({edits.code(item)})")
-    threads = queue_api.arguments(script, found[0]).get("num_threads") if len(found) == 1 else None
+    threads = given.get("num_threads") if len(found) == 1 else None
     if region.anchor is not script.statement_of(found[0]):
         threads = None
     result = edits.alone(tensors)
     if written is None and any(
-        calls.is_sequence(script, item, route.sequences)
-        for made in calls.origins(script, tensors)
+        trace.is_sequence(script, item, route.sequences)
+        for made in trace.origins(script, tensors)
         for item in nodes.items(made) or []
     ):
         result = f"[*map({route.tf}.stack, {result})]"
-    _add_map(route, start, region, result, threads)
+    if beside := [edits.alone(given[name]) for name in _PER_EXAMPLE[1:] if name in given]:
+        # tf.data would stack a list that is not the outermost.
+        if not isinstance(tensors, cst.Dict):
+            if not trace.is_sequence(script, tensors, route.sequences):
+                raise Left(tensors, "it is not plain whether this is a list or a dict")
+            result = f"tuple({result})"
+        result = ", ".join([*beside, result])
+    maps.add(route, start, region, result, threads)
     for call in found:
         batchers.replace(route, call)
     route.batchers = tuple(found)
@@ -142,7 +135,7 @@ def _hand_over(
 ) -> list[bool]:
     """Ends the map with `values`, for another scope to take up. Says which are lists."""
     script, edits = route.script, route.edits
-    are_lists = [calls.is_sequence(script, value, route.sequences) for value in values]
+    are_lists = [trace.is_sequence(script, value, route.sequences) for value in values]
     for value in values:
         path = nodes.path_of(value)
         if path and any(len(binding.path) > len(path) for binding in script.definitions(value)):
@@ -151,7 +144,7 @@ def _hand_over(
         f"tuple({edits.code(value)})" if is_list else edits.alone(value)
         for value, is_list in zip(values, are_lists, strict=True)
     ]
-    _add_map(route, start, region, ", ".join(codes), threads=None)
+    maps.add(route, start, region, ", ".join(codes), threads=None)
     return are_lists
 
 

@@ -1,51 +1,38 @@
 """Follows a producer's queue to the place where examples come out of it."""
 
 import re
-from dataclasses import replace
 
 import libcst as cst
 
-from tfpipe.convert import calls, follow_examples, hazards, nodes, queue_api, read_calls, readers
+from tfpipe.convert import (
+    attributes,
+    calls,
+    follow_examples,
+    hazards,
+    nodes,
+    queue_api,
+    read_calls,
+    readers,
+    sinks,
+    trace,
+    tuning,
+)
 from tfpipe.convert.edits import Edits
-from tfpipe.convert.region import Start
 from tfpipe.convert.route import Route
 from tfpipe.convert.script import Left, Script
+from tfpipe.convert.start import Start
 
+_FILES_AT_ONCE = "4"
 _LIST_MAKERS = {"list", "sorted", "glob.glob", "os.listdir", "tf.gfile.Glob", "tf.io.gfile.glob"}
 _ARRAY_MAKERS = re.compile(r"tf\.(constant|convert_to_tensor|cast)|numpy\.(array|asarray|arange)")
 
 
-def routes_from(script: Script, producer: cst.Call) -> list[Route]:
+def routes_from(script: Script, producer: cst.Call, is_standalone: bool) -> list[Route]:
     """One finished route for each batcher that `producer` feeds. Raises Left otherwise."""
-    route = Route(Edits(script), producer, script.tensorflow_alias(producer))
-    routes = _produce(route.fork())
-    if all(map(_may_mix_files, routes)):
-        return _produce(replace(route, mix_files=True))
-    return routes
-
-
-def _may_mix_files(route: Route) -> bool:
-    """Several files are read at once only where no order was promised at either end."""
-    script = route.script
-    given = queue_api.arguments(script, route.producer)
-    if not nodes.truth(given.get("shuffle"), default=True) or "seed" in given:
-        return False
-    for batcher in route.batchers:
-        if script.qualified(batcher) != "tf.train.shuffle_batch":
-            return False
-        if "seed" in queue_api.arguments(script, batcher):
-            return False
-    # The repeat then follows the reader, so that one file is never open twice.
-    reader, scope = route.reader_statement, script.scope_of(route.producer)
-    if reader is None or script.scope_of(reader) is not scope or route.awaited_targets:
-        return False
-    epochs = script.uses_in(given["num_epochs"], scope) if "num_epochs" in given else []
-    return script.rebound_between(epochs, reader, ignoring=lambda node: False) is None
-
-
-def _repeat(route: Route) -> str:
-    epochs = queue_api.arguments(route.script, route.producer).get("num_epochs")
-    return f"repeat({route.edits.code(epochs) if epochs else ''})"
+    route = Route(Edits(script), producer, producer, is_standalone=is_standalone)
+    found = _produce(route.fork())
+    tuned = tuning.tuned(route, found)
+    return found if tuned == route else _produce(tuned)
 
 
 def _produce(route: Route) -> list[Route]:
@@ -66,7 +53,11 @@ def _produce(route: Route) -> list[Route]:
             source = f"tuple(map({tf}.convert_to_tensor, {source}))"
         else:
             source = f"({', '.join(map(edits.code, columns))}{',' * (len(columns) == 1)})"
-    elif not all(_makes_list(script, made) for made in calls.origins(script, data)):
+    elif "input_tensor" in given:
+        if "element_shape" in given:
+            raise Left(call, "element_shape has no match in tf.data")
+        source = f"{tf}.convert_to_tensor({source})"
+    elif not all(_makes_list(script, made) for made in trace.origins(script, data)):
         source = f"{tf}.reshape({source}, [-1])"  # a tuple, or a tensor of unknown shape
     edits.insert(statement, f"{route.dataset} = {tf}.data.Dataset.from_tensor_slices({source})")
 
@@ -74,9 +65,12 @@ def _produce(route: Route) -> list[Route]:
     if shuffles is not False:
         seed = f", seed={edits.code(given['seed'])}" if "seed" in given else ""
         when = None if shuffles else edits.alone(given["shuffle"])
-        route.add_stage(statement, f"shuffle({route.dataset}.cardinality(){seed})", when)
-    if not route.mix_files:
-        route.add_stage(statement, _repeat(route))
+        size = f"{route.dataset}.cardinality()"
+        if route.is_standalone:
+            size = f"{tf}.data.experimental.cardinality({route.dataset})"
+        route.add_stage(statement, f"shuffle({size}{seed})", when)
+    if not (route.mix_files or route.cache):
+        route.add_stage(statement, route.repeat())
     if "tensor_list" in given:
         return follow_examples.follow(route, Start.of_value(route, call, is_list=True))
     return _follow(route, call)
@@ -91,7 +85,7 @@ def _makes_list(script: Script, made: cst.CSTNode) -> bool:
 def _is_one_column(script: Script, value: cst.BaseExpression) -> bool:
     return all(
         _makes_list(script, made) or _ARRAY_MAKERS.fullmatch(script.qualified(made))
-        for made in calls.origins(script, value)
+        for made in trace.origins(script, value)
     )
 
 
@@ -103,7 +97,10 @@ def _follow(route: Route, queue: cst.BaseExpression) -> list[Route]:
 
     if (target := script.target_of(queue)) and nodes.path_of(target):
         edits.removed.add(statement)
-        return _follow(route, route.only_use(script.binding_at(target)))
+        binding = script.binding_at(target)
+        if attributes.is_for_another_method(script, binding):
+            return _follow(route, attributes.keep_queue(route, binding))
+        return _follow(route, route.only_use(binding))
     if isinstance(parent, cst.Return):
         edits.replace(queue, route.dataset)
         finished = []
@@ -115,39 +112,51 @@ def _follow(route: Route, queue: cst.BaseExpression) -> list[Route]:
 
     call = script.parent(parent)
     if isinstance(call, cst.Call):
+        if parent is call.func and nodes.method_name(call) == "dequeue_many":
+            sizes = nodes.bind_arguments(call, ["n"])
+            if not sizes or sinks.feeds_a_queue(script, [call]):
+                raise Left(call, "these go on to another queue")
+            route.add_stage(
+                statement, f"batch({edits.code(sizes['n'].value)}, drop_remainder=True)"
+            )
+            hazards.check_fixed(script, sizes["n"].value)
+            edits.replace(call, f"tfpipe.next_batch({route.dataset})")
+            return [route]
         if parent is call.func and nodes.method_name(call) == "dequeue":
             return follow_examples.follow(route, Start.of_value(route, call, is_list=False))
         if isinstance(parent, cst.Arg):
             if function := calls.callee(script, call):
                 return _enter_helper(route, call, function, parent)
-            if nodes.method_name(call) == "read" and not script.qualified(call):
+            if choices := calls.callees(script, call):
+                entered = (_pass_dataset(route.fork(), call, each, parent) for each in choices)
+                return [finished for routes in entered for finished in routes]
+            if nodes.method_name(call) in queue_api.READS and not script.qualified(call):
                 reader, start = read_calls.take_over(route, call)
                 _add_reader(route, statement, reader)
                 return follow_examples.follow(route, start)
-            if nodes.method_name(call) == "read_up_to":
-                raise Left(call, "tfpipe does not convert read_up_to(); use read()")
             name = script.code(call.func)
-            raise Left(
-                call, f"the queue goes to {name}(), which is not plainly one function of this file"
-            )
+            raise Left(call, f"the queue goes to {name}(), which is not plainly one function")
     raise Left(queue, "the queue is used here for something other than one read() or dequeue()")
 
 
 def _add_reader(route: Route, statement: cst.CSTNode, reader: read_calls.Read) -> None:
     script = route.script
-    newline, indent = script.module.default_newline, script.module.default_indent
     settings = readers.Settings(
         reader.constructor,
         reader.code(script),
         reader.keyed,
         tf=route.tf,
         path=script.fresh_name(script.scope_of(statement), "path"),
-        wrap=lambda depth: newline + indent * depth,
+        wrap=route.wrap,
+        autotune=route.autotune,
+        up_to=script.code(reader.up_to) if reader.up_to else None,
+        for_old_tensorflow=route.is_standalone,
     )
     kind = script.qualified(reader.constructor)
-    route.add_stage(statement, readers.stage(kind, settings, route.mix_files))
-    if route.mix_files:
-        route.add_stage(statement, _repeat(route))
+    cycle_length = route.readers_at_once or (_FILES_AT_ONCE if route.mix_files else "1")
+    route.add_stage(statement, readers.stage(kind, settings, cycle_length))
+    if route.mix_files and not route.cache:
+        route.add_stage(statement, route.repeat())
     if kind != "tf.WholeFileReader":
         route.reader_statement = statement
 
@@ -164,15 +173,21 @@ def _enter_helper(
         return follow_examples.follow(inside, Start(script.scope_of(call), names, [], call))
     except Left as first_reason:
         try:
-            parameter = _parameter_for(script, call, function, argument)
-            outer_name = route.dataset
-            route.start_dataset(parameter)
-            route.pass_instead(call, function, [parameter], [route.dataset], [outer_name])
-            return _follow(route, route.only_use(script.binding_at(parameter)))
+            return _pass_dataset(route, call, function, argument)
         except Left:
             if isinstance(first_reason, read_calls.MustStayInHelper):
                 raise
             raise first_reason from None
+
+
+def _pass_dataset(
+    route: Route, call: cst.Call, function: cst.FunctionDef, argument: cst.Arg
+) -> list[Route]:
+    parameter = _parameter_for(route.script, call, function, argument)
+    outer_name = route.dataset
+    route.start_dataset(parameter)
+    route.pass_instead(call, function, [parameter], [route.dataset], [outer_name])
+    return _follow(route, route.only_use(route.script.binding_at(parameter)))
 
 
 def _parameter_for(

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 import libcst as cst
 
-from tfpipe.convert import calls, nodes, queue_api
+from tfpipe.convert import calls, classes, nodes, queue_api, trace
 from tfpipe.convert.script import Left, Script
 
 MAKES_VARIABLES = re.compile(
@@ -28,6 +28,11 @@ _DRAWS = re.compile(
     r"tf\.(random[._].*|truncated_normal|multinomial|nn\.dropout|py_func(tion)?|numpy_function"
     r"|image\.(random_.*|sample_distorted_bounding_box))"
 )
+_MAY_VARY = re.compile(
+    r"random|sampl|dropout|shuffle|distort|distribution|multinomial|truncated|noise|print|time"
+    r"|contrib|keras|raw_ops|python\.|uniform",
+    re.IGNORECASE,
+)
 _CALLS_PYTHON = re.compile(r"tf\.(py_func(tion)?|numpy_function)")
 _MAKES_SPARSE = re.compile(r"tf\.(io\.|sparse\.)?(VarLenFeature|SparseTensor|string_split)")
 _MAKES_DENSE = re.compile(
@@ -44,20 +49,19 @@ def check_map_code(script: Script, code: Sequence[cst.CSTNode]) -> None:
         if queue_api.is_unsupported(name):
             raise queue_api.unsupported(script, call)
         if queue_api.is_queue_call(name):
-            raise Left(call, "a second queue feeds the same examples; zip the two by hand")
+            raise Left(call, "a second queue feeds the same examples")
         if nodes.method_name(call) in ("run", "eval", "enqueue", "enqueue_many") and not name:
             raise Left(call, "single examples are also used here, outside the batches")
         for pattern, what in _OUTLIVES_THE_MAP.items():
             if pattern.fullmatch(name):
-                advice = "move it out of the per-example code"
-                raise Left(call, f"this {what}, which a map function cannot do; {advice}")
+                raise Left(call, f"this {what}, which a map function cannot do")
     for node in code:
         if isinstance(node, cst.Global | cst.Nonlocal):
             raise Left(node, "per-example code sets a variable outside its function")
         if isinstance(node, cst.FunctionDef):
             flow = script.flow(node)
             for use in flow.uses.values():
-                made = calls.set_by_other_methods(script, use.node)
+                made = classes.set_by_other_methods(script, use.node)
                 if use.path[0] not in flow.local_names:
                     made += [binding.node for binding in script.definitions(use.node)]
                 if not inside.issuperset(made) and draws(script, use.node):
@@ -73,10 +77,10 @@ def draws(script: Script, value: cst.CSTNode) -> bool:
     Raises Left if it also changes in a way that moving its code cannot keep.
     """
     found = False
-    for call in calls.behind(script, value):
+    for call in trace.behind(script, value):
         name = script.qualified(call)
-        if queue_api.is_queue_call(name) or nodes.method_name(call) == "dequeue":
-            raise Left(call, "a second queue feeds the same examples; zip the two by hand")
+        if queue_api.is_queue_call(name) or nodes.method_name(call) in queue_api.DEQUEUES:
+            raise Left(call, "a second queue feeds the same examples")
         if MAKES_VARIABLES.fullmatch(name) or name == "tf.placeholder":
             raise Left(call, "the pipeline reads this tensor, and tf.data would freeze its value")
         found |= _DRAWS.fullmatch(name) is not None
@@ -86,7 +90,7 @@ def draws(script: Script, value: cst.CSTNode) -> bool:
 def check_fixed(script: Script, value: cst.CSTNode) -> None:
     """Raises Left unless a stage's setting or source is the same each time it is computed."""
     fed = (
-        script.qualified(c) == "tf.placeholder_with_default" for c in calls.behind(script, value)
+        script.qualified(c) == "tf.placeholder_with_default" for c in trace.behind(script, value)
     )
     if draws(script, value) or any(fed):
         raise Left(value, "this tensor can change as the job runs, and tf.data reads it only once")
@@ -114,8 +118,10 @@ def _arguments_before_seed(name: str) -> int:
 
 
 def may_depend_on_order(script: Script, code: Sequence[cst.CSTNode]) -> bool:
-    """True for Python callbacks, code in other files, and draws under a graph seed."""
-    seeded = any(script.qualified(c).endswith("set_random_seed") for c in script.find(cst.Call))
+    """True for Python callbacks, code of other libraries, and draws under a graph seed."""
+    file = script.file_of(code[0]) if code else None
+    nearby = script.modules.in_programs_with(file) if file else ()
+    seeded = any(b"set_random_seed" in script.sources[other] for other in nearby)
     for call in calls.among(code):
         name = script.qualified(call)
         if _CALLS_PYTHON.fullmatch(name) or (seeded and _DRAWS.fullmatch(name)):
@@ -130,12 +136,19 @@ def may_depend_on_order(script: Script, code: Sequence[cst.CSTNode]) -> bool:
 def _is_unseen_function(script: Script, call: cst.Call) -> bool:
     if calls.callee(script, call):
         return False
+    if isinstance(classes.definition_of(script, call.func), cst.ClassDef):
+        return False
     if isinstance(call.func, cst.Name):
         found = [binding.node for binding in script.definitions(call.func)]
-        is_builtin = not found and hasattr(builtins, call.func.value)
-        return not is_builtin and not (found and all(isinstance(n, cst.ClassDef) for n in found))
+        return bool(found) or not hasattr(builtins, call.func.value)
     known = {"set_shape", "get_shape", "as_list", "append", "format", "read", "items", "join"}
     return nodes.method_name(call) not in known
+
+
+def is_plainly_pure(script: Script, code: Sequence[cst.CSTNode]) -> bool:
+    """Whether the same input gives the same output, as far as the names of its calls can show."""
+    names = map(script.qualified, calls.among(code))
+    return not may_depend_on_order(script, code) and not any(map(_MAY_VARY.search, names))
 
 
 def may_be_sparse(script: Script, code: Sequence[cst.CSTNode]) -> bool:

@@ -1,5 +1,8 @@
 """Small questions about LibCST nodes."""
 
+import dataclasses
+import functools
+import re
 from collections.abc import Iterator, Sequence
 from typing import TypeVar
 
@@ -10,6 +13,9 @@ Scope = cst.Module | cst.FunctionDef | cst.ClassDef
 Statement = cst.SimpleStatementLine | cst.BaseCompoundStatement
 Item = TypeVar("Item", cst.Arg, cst.Param, cst.BaseDictElement)
 
+_LAYOUT = re.compile(
+    "whitespace|[lr]par|comma|colon|lines|header|footer|bracket|brace|dot|equal|operator|trailing"
+)
 _ATOMS = cst.Name | cst.Attribute | cst.Call | cst.Subscript | cst.BaseNumber | cst.List | cst.Dict
 
 
@@ -21,12 +27,39 @@ def walk(node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         pending += reversed(current.children)
 
 
+@functools.cache
+def _meaningful_fields(kind: type) -> tuple[str, ...]:
+    names = (field.name for field in dataclasses.fields(kind))
+    meaningful = [name for name in names if not _LAYOUT.search(name)]
+    return tuple(
+        sorted(meaningful, key=lambda name: name in ("body", "handlers", "orelse", "finalbody"))
+    )
+
+
+def parts(node: cst.CSTNode) -> list[cst.CSTNode]:
+    """The children that are not layout. Many times quicker than `children`, which copies."""
+    found: list[cst.CSTNode] = []
+    for name in _meaningful_fields(type(node)):
+        value = getattr(node, name)
+        if type(value) in (tuple, list):
+            found += value
+        elif value is not None and type(value) is not str and isinstance(value, cst.CSTNode):
+            found.append(value)
+    return found
+
+
 def path_of(node: cst.CSTNode) -> Path | None:
     if isinstance(node, cst.Name):
         return (node.value,)
     if isinstance(node, cst.Attribute) and (base := path_of(node.value)):
         return (*base, node.attr.value)
     return None
+
+
+def first_attribute(node: cst.CSTNode) -> cst.Attribute:
+    """`self.image` in `self.image.shape`."""
+    assert isinstance(node, cst.Attribute)
+    return first_attribute(node.value) if isinstance(node.value, cst.Attribute) else node
 
 
 def overlap(a: Path, b: Path) -> bool:

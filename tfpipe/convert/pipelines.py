@@ -1,83 +1,95 @@
-"""Rewrites every queue pipeline of a script that can be rewritten whole."""
+"""Rewrites every queue pipeline that can be rewritten whole."""
 
-from collections.abc import Callable
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import libcst as cst
 
-from tfpipe.convert import calls, follow_queue, nodes, queue_api
+from tfpipe.convert import calls, follow_queue, queue_api, sinks
 from tfpipe.convert.edits import Edits
 from tfpipe.convert.route import Route
 from tfpipe.convert.script import Left, Script
-
-# Given the name of a function, another file that uses it.
-OutsideUser = Callable[[str], str | None]
+from tfpipe.convert.workspace import Workspace
 
 
 @dataclass(frozen=True)
 class Outcome:
     edits: Edits
-    rewritten: list[cst.Call]  # the producers
-    left: list[Left]
+    routes: list[Route]
+    left: dict[cst.Call, Left]  # by producer
 
 
-def rewrite(script: Script, outside_user: OutsideUser) -> Outcome:
+def rewrite(script: Script, files: Sequence[Path], workspace: Workspace) -> Outcome:
     routes: dict[cst.Call, list[Route]] = {}
-    left: list[Left] = []
-    for call in script.find(cst.Call):
-        if script.qualified(call) in queue_api.PRODUCERS:
-            try:
-                routes[call] = follow_queue.routes_from(script, call)
-            except Left as reason:
-                left.append(reason)
+    left: dict[cst.Call, Left] = {}
+    every_call = script.calls_in(files)
+    lifts = [call for call in every_call if script.qualified(call) == "tfpipe.lift"]
+    for call in every_call:
+        if script.qualified(call) not in queue_api.PRODUCERS:
+            continue
+        try:
+            if not any(call in sinks.upstream(script, lift) for lift in lifts):
+                routes[call] = follow_queue.routes_from(script, call, workspace.is_standalone)
+        except Left as reason:
+            left[call] = reason
     # Pipelines that share a helper stand or fall together.
-    while conflict := _first_conflict(script, routes, outside_user):
-        producer, objection = conflict
-        del routes[producer]
-        left.append(objection)
+    while conflicts := dict(_conflicts(script, routes, workspace)):
+        left |= conflicts
+        routes = {producer: group for producer, group in routes.items() if producer not in left}
 
     edits = Edits(script)
     finished = [route for group in routes.values() for route in group]
     for route in finished:
         edits.absorb(route.edits)
-    left += _other_queues(script, finished, explained=bool(left))
-    by_line = {script.line(reason.node): reason for reason in reversed(left)}
-    return Outcome(edits, list(routes), [by_line[line] for line in sorted(by_line)])
+    return Outcome(edits, finished, left)
 
 
-def _first_conflict(
-    script: Script, routes: dict[cst.Call, list[Route]], outside_user: OutsideUser
-) -> tuple[cst.Call, Left] | None:
+def _conflicts(
+    script: Script, routes: dict[cst.Call, list[Route]], workspace: Workspace
+) -> Iterator[tuple[cst.Call, Left]]:
     every = [route for group in routes.values() for route in group]
     changed_calls = {call for route in every for call in route.changed_calls}
     converted = {target for route in every for target in route.converted_targets}
-    rewritten_calls = {call for route in every for call in (route.producer, *route.batchers)}
+    rewritten = {call for route in every for call in (route.producer, *route.batchers)}
+    writable = set(workspace.writable)
     effects: dict[cst.CSTNode, str] = {}
     for route in every:
-        for function in dict.fromkeys(route.changed_calls.values()):
-            name = function.name.value
-            for mention in calls.references(script, function):
-                if mention not in changed_calls:
-                    reason = f"{name}() has to change, but this use of it cannot be converted"
-                    return route.producer, Left(mention, reason)
-            if user := outside_user(name):
-                return route.producer, Left(function, f"{name}() has to change, but {user} uses it")
-        if partner := _seeded_partner(script, route, rewritten_calls):
-            reason = f"its seed may keep it in step with line {script.line(partner)}, which is left"
-            return route.producer, Left(route.producer, reason)
-        for target in sorted(route.awaited_targets - converted, key=script.position):
-            return route.producer, Left(target, "this may take the place of a queue's data")
-        for node, effect in route.edits.effect_on_each_node().items():
-            if effects.setdefault(node, effect) != effect:
-                reason = "two pipelines share code that each would rewrite in its own way"
-                return route.producer, Left(route.producer, reason)
-    return None
+        try:
+            for file in sorted(route.edits.files() - writable):
+                name = workspace.shown[file]
+                raise Left(route.producer, f"{name} would have to change too; name its folder")
+            for function in dict.fromkeys(route.changed_calls.values()):
+                _check_every_use_changes(script, function, changed_calls)
+            if partner := _seeded_partner(script, route, rewritten):
+                raise Left(partner, "a seed may keep it in step with a queue that is not rewritten")
+            for target in sorted(route.awaited_targets - converted, key=script.position):
+                raise Left(target, "this may take the place of a queue's data")
+            for node, effect in route.edits.effect_on_each_node().items():
+                if effects.setdefault(node, effect) != effect:
+                    raise Left(node, "two pipelines share code that each would rewrite its own way")
+        except Left as reason:
+            yield route.producer, reason
+
+
+def _check_every_use_changes(
+    script: Script, function: cst.FunctionDef, changed_calls: set[cst.Call]
+) -> None:
+    name = function.name.value
+    for mention in calls.references(script, function):
+        if mention not in changed_calls:
+            raise Left(mention, f"{name}() has to change, but this use of it cannot")
+    importers = script.modules.with_importers([script.file_of(function)])
+    for file in script.files_with(rf"\b{name}\b", importers):
+        if script.load(file) is None:
+            raise Left(function, f"{name}() has to change, but {file.name} cannot be read")
 
 
 def _seeded_partner(script: Script, route: Route, rewritten: set[cst.Call]) -> cst.Call | None:
     """A queue that stays, and may share a seed with `route`. tf.data shuffles in another order."""
     own = [seed for call in (route.producer, *route.batchers) if (seed := _seed(script, call))]
-    for call in script.find(cst.Call) if own else ():
+    modules = script.nearby(route.producer, "producer|batch|Queue|Provider") if own else ()
+    for call in (call for module in modules for call in script.find(cst.Call, module)):
         if call not in rewritten and (other := _seed(script, call)):
             for seed in own:
                 are_literal = isinstance(seed, cst.Integer) and isinstance(other, cst.Integer)
@@ -100,31 +112,3 @@ def _seed(script: Script, call: cst.Call) -> cst.BaseExpression | None:
         if is_seed and script.code(argument.value) != "None":
             return argument.value
     return None
-
-
-def _other_queues(script: Script, finished: list[Route], explained: bool) -> list[Left]:
-    """What no producer led to. With `explained`, its cause has most likely been given."""
-    converted = {batcher for route in finished for batcher in route.batchers}
-    removed = {statement for route in finished for statement in route.edits.removed}
-    replaced = {node for route in finished for node in route.edits.replaced}
-    found, unfed = [], []
-    for call in script.find(cst.Call):
-        name = script.qualified(call)
-        if queue_api.is_unsupported(name):
-            found.append(queue_api.unsupported(script, call))
-        elif name in queue_api.BATCHERS and call not in converted:
-            unfed.append(Left(call, "no string, slice or range producer in this file feeds this"))
-        elif nodes.method_name(call) in ("read", "read_up_to") and _is_reader(script, call):
-            gone = any(
-                node in removed or node in replaced for node in (call, *script.ancestors(call))
-            )
-            if not gone:
-                unfed.append(Left(call, "this reads a queue that no producer in this file makes"))
-    return found or ([] if explained else unfed)
-
-
-def _is_reader(script: Script, call: cst.Call) -> bool:
-    assert isinstance(call.func, cst.Attribute)
-    made = script.value_of(call.func.value) or call.func.value
-    name = script.qualified(made)
-    return isinstance(made, cst.Call) and name.startswith("tf.") and name.endswith("Reader")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import libcst as cst
 
-from tfpipe.convert import calls, hazards, nodes, ordering
+from tfpipe.convert import calls, hazards, nodes, ordering, trace
 from tfpipe.convert.edits import Edits
 from tfpipe.convert.nodes import Statement
 from tfpipe.convert.script import Left, Script
@@ -30,14 +30,14 @@ class BatchTensor:
 
 
 def _is_next_batch(script: Script, call: cst.Call) -> bool:
-    return script.qualified(call) == "tfpipe.next_batch"
+    return script.qualified(call) in ("tfpipe.next_batch", "tfpipe.lift")
 
 
 def is_batch(script: Script, value: cst.BaseExpression) -> bool:
     """Whether `value` comes from `next_batch` through plain ops, which no gradient can enter."""
     if nodes.path_of(value) is None:
         return False
-    found = list(calls.behind(script, value, stop=lambda call: _is_next_batch(script, call)))
+    found = list(trace.behind(script, value, stop=lambda call: _is_next_batch(script, call)))
 
     def is_plain(call: cst.Call) -> bool:
         name = script.qualified(call)
@@ -51,10 +51,11 @@ def is_batch(script: Script, value: cst.BaseExpression) -> bool:
 
 def _stream_of(script: Script, value: cst.BaseExpression) -> frozenset[cst.CSTNode]:
     """Something that is equal for two tensors only if one draw from one pipeline gives both."""
-    found = calls.behind(script, value, stop=lambda call: _is_next_batch(script, call))
+    found = trace.behind(script, value, stop=lambda call: _is_next_batch(script, call))
     makers = [c for c in found if _is_next_batch(script, c) or calls.callee(script, c)]
     made = [binding.node for binding in script.definitions(value) if binding.replaces]
-    return frozenset([*makers, *map(script.statement_of, made)])
+    places = (next(iter(script.statements_around(node)), node) for node in made)
+    return frozenset([*makers, *places])
 
 
 def draws_once(script: Script, values: list[cst.BaseExpression]) -> bool:
@@ -107,7 +108,8 @@ def give_default(
     default = f"{tf}.cast({tensor.code(script)}, {edits.code(given['dtype'].value)})"
     shape = edits.code(given["shape"].value) if "shape" in given else "None"
     name = edits.code(given["name"].value) if "name" in given else '"Placeholder"'
-    wrap = script.module.default_newline + script.module.default_indent
+    module = script.module_of(call)
+    wrap = module.default_newline + module.default_indent
     edits.replace(call, f"{tf}.placeholder_with_default({wrap}{default}, {shape}, name={name})")
     defaults[call] = tensor
     return call

@@ -1,71 +1,41 @@
 """Converts the files that the user named, each in the light of the others."""
 
-import ast
-import functools
 import os
-import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from tfpipe.convert import runnable
-from tfpipe.convert.source import BadSource, Finding, Kind, check_syntax, convert_source
-
-LARGEST_SOURCE_BYTES = 1_000_000
+from tfpipe.convert import source
+from tfpipe.convert.findings import Finding, Kind
+from tfpipe.convert.modules import Modules
+from tfpipe.convert.port.rewrite import make_runnable
+from tfpipe.convert.source import BadSource, Source
+from tfpipe.convert.workspace import Changes, Workspace
 
 
 @dataclass(frozen=True)
 class FileResult:
     path: Path
-    relative: Path  # its place under --output
-    before: bytes | None  # None if it could not be read
+    before: bytes | None  # None if it could not be read or converted
     after: bytes | None
     findings: tuple[Finding, ...]
+    packages: frozenset[str] = frozenset()  # that it needs from pip
+    # The other files that its pipelines pass through. All are written, or none.
+    together_with: frozenset[Path] = field(default_factory=frozenset)
 
     @property
     def changed(self) -> bool:
         return self.after != self.before
 
 
-@dataclass(frozen=True)
-class _Parsed:
-    source: bytes
-    is_tensorflow_1: bool
-    imports: frozenset[str]  # the last part of each module's name
-
-
-def convert_paths(
-    paths: Sequence[Path], *, compat_only: bool = False, skip: Path | None = None
-) -> list[FileResult]:
-    """Changes nothing on disk. Folders are searched for Python files, except the folder `skip`."""
-    found: dict[Path, tuple[Path, Path]] = {}
+def find_files(paths: Sequence[Path], skip: Path | None = None) -> dict[Path, Path]:
+    """The Python files under `paths` and outside `skip`, each with its place under --output."""
+    found: dict[str, tuple[Path, Path]] = {}
     for path in paths:
         for file in _python_files(path, skip):
             relative = file.relative_to(path) if file != path else Path(path.name)
-            found.setdefault(Path(os.path.realpath(file)), (file, relative))
-    parsed = {file: _parse(file) for file, _ in found.values()}
-    good = {file: outcome for file, outcome in parsed.items() if isinstance(outcome, _Parsed)}
-    old_style = _tensorflow_1_files(good)
-
-    results = []
-    for file, relative in found.values():
-        outcome = parsed[file]
-        if not isinstance(outcome, _Parsed):
-            results.append(FileResult(file, relative, None, None, (outcome,)))
-            continue
-        try:
-            conversion = convert_source(
-                outcome.source,
-                is_tensorflow_1=file in old_style,
-                compat_only=compat_only,
-                outside_user=functools.partial(_outside_user, file, good),
-            )
-        except BadSource as error:
-            results.append(FileResult(file, relative, None, None, (error.finding,)))
-        else:
-            after, findings = conversion.source, conversion.findings
-            results.append(FileResult(file, relative, outcome.source, after, findings))
-    return results
+            found.setdefault(os.path.realpath(file), (file, relative))
+    return dict(found.values())
 
 
 def _python_files(path: Path, skip: Path | None) -> Iterator[Path]:
@@ -82,61 +52,120 @@ def _python_files(path: Path, skip: Path | None) -> Iterator[Path]:
 def _is_skipped(folder: Path, skip: Path | None) -> bool:
     is_environment = any(os.path.exists(folder / sign) for sign in ("pyvenv.cfg", "conda-meta"))
     is_output = skip is not None and folder.resolve() == skip.resolve()
-    return folder.name.startswith(".") or is_environment or is_output
+    is_installed = folder.name in ("site-packages", "dist-packages")
+    return folder.name.startswith(".") or is_environment or is_installed or is_output
 
 
-def _parse(file: Path) -> _Parsed | Finding:
+def convert_files(
+    files: Sequence[Path], *, compat_only: bool = False, standalone: bool = False
+) -> list[FileResult]:
+    """Changes nothing on disk. The files beside them are read too, as they may be callers."""
+    named = {os.path.realpath(file) for file in files}
+    folders = () if compat_only else {file.parent for file in files}
+    beside = (file for folder in folders for file in sorted(folder.glob("*.py")))
+    others = [file for file in beside if os.path.realpath(file) not in named]
+    return convert_sources(
+        {file: _read(file) for file in files},
+        {file: _read(file) for file in others},
+        compat_only=compat_only,
+        standalone=standalone,
+    )
+
+
+def _read(file: Path) -> bytes | BadSource:
     try:
-        with file.open("rb") as stream:
-            source = stream.read(LARGEST_SOURCE_BYTES + 1)
-        if len(source) > LARGEST_SOURCE_BYTES:
-            raise BadSource(None, f"larger than the limit of {LARGEST_SOURCE_BYTES:,} bytes")
-        if file.suffix.lower() == ".ipynb":
-            raise BadSource(None, "a notebook; export it as a .py file first")
-        tree = check_syntax(source)
-    except OSError as error:
-        return Finding(Kind.ERROR, None, error.strerror or str(error))
+        return source.read(file)
     except BadSource as error:
-        return error.finding
-    imports: set[str] = set()
-    for node in ast.walk(tree):
-        if isinstance(node, ast.Import | ast.ImportFrom):
-            names = [getattr(node, "module", None) or "", *(alias.name for alias in node.names)]
-            imports.update(name.rpartition(".")[2] for name in names)
-    return _Parsed(source, runnable.is_tensorflow_1(tree), frozenset(imports))
+        return error
 
 
-def _module_name(file: Path) -> str:
-    return file.absolute().parent.name if file.stem == "__init__" else file.stem
+def convert_sources(
+    named: Mapping[Path, bytes | BadSource],
+    others: Mapping[Path, bytes | BadSource],
+    *,
+    compat_only: bool = False,
+    standalone: bool = False,
+) -> list[FileResult]:
+    """One result for each of `named`. `others` are only looked at."""
+    shown = {Path(os.path.abspath(file)): file for file in (*others, *named)}
+    saved = {**others, **named}
+    good: dict[Path, Source] = {}
+    errors: dict[Path, Finding] = {}
+    for file, name in shown.items():
+        try:
+            if isinstance(content := saved[name], BadSource):
+                raise content
+            good[file] = source.examine(file, content)
+        except BadSource as error:
+            errors[file] = error.finding
+    unreadable = {file: text for file in errors if isinstance(text := saved[shown[file]], bytes)}
+    modules = Modules({file: each.outline for file, each in good.items()}, unreadable)
+    old_style = modules.with_imported(file for file in good if good[file].is_tensorflow_1)
+
+    results: dict[Path, FileResult] = {}
+    for file in good:
+        if file in results or shown[file] not in named:
+            continue
+        linked = modules.linked_to(file)
+        sources = {other: good[other] for other in linked if other in good}
+        writable = [other for other in sorted(sources) if shown[other] in named]
+        changes = Changes()
+        if not compat_only and any(good[other].may_have_queues for other in writable):
+            from tfpipe.convert import queues  # LibCST is slow to load
+
+            texts = {other: unreadable[other] for other in linked - sources.keys()}
+            changes = queues.convert(
+                Workspace(modules, sources, texts, writable, shown, standalone)
+            )
+        packages = frozenset(name for each in sources.values() for name in each.packages)
+        for other in writable:
+            results[other] = _finish(
+                shown[other], good[other], changes, other, other in old_style, packages
+            )
+        _drop_what_cannot_stand_alone(results, writable, changes, shown)
+    for file, finding in errors.items():
+        results[file] = FileResult(shown[file], None, None, (finding,))
+    return [results[Path(os.path.abspath(file))] for file in named]
 
 
-def _tensorflow_1_files(files: dict[Path, _Parsed]) -> set[Path]:
-    """Those that use old names, and those that they import.
+def _finish(
+    name: Path, read: Source, changes: Changes, file: Path, is_old: bool, packages: frozenset[str]
+) -> FileResult:
+    code = changes.code.get(file, read.code)
+    found = [
+        replace(finding, line=finding.line and read.saved_line(finding.line))
+        for finding in changes.findings.get(file, ())
+    ]
+    try:
+        if file in changes.code:
+            source.check_compiles(code)
+    except BadSource as error:
+        reason = f"the result would not compile ({error}), so the file is left as it is"
+        found = [Finding(Kind.ERROR, None, reason)]
+    if errors := tuple(finding for finding in found if finding.kind is Kind.ERROR):
+        return FileResult(name, None, None, errors)
+    if is_old or read.packages or (packages and b"tensorflow" in code):
+        code = make_runnable(code, switch_import=is_old, packages=packages)
+    # A note on a call that has been rewritten no longer holds.
+    notes = [note for note in read.notes if not changes.outdates(file, read, note)]
+    findings = sorted([*found, *notes], key=lambda finding: finding.line or 0)
+    return FileResult(name, read.saved, code, tuple(findings), read.packages)
 
-    A helper may use only names that still exist, such as `tf.nn.dropout`, in their old sense.
-    """
-    by_name: dict[str, list[Path]] = {}
-    for file in files:
-        by_name.setdefault(_module_name(file), []).append(file)
-    found = {file for file, parsed in files.items() if parsed.is_tensorflow_1}
-    pending = list(found)
-    while pending:
-        importer = pending.pop()
-        for name in files[importer].imports:
-            named = by_name.get(name, [])
-            for file in [file for file in named if file.parent == importer.parent] or named:
-                if file not in found:
-                    found.add(file)
-                    pending.append(file)
-    return found
 
-
-def _outside_user(file: Path, named: dict[Path, _Parsed], function: str) -> str | None:
-    """A file, named or beside `file`, that imports it and mentions `function`."""
-    mention = re.compile(rf"(?<!def )\b{re.escape(function)}\b".encode())
-    for other in dict.fromkeys([*named, *sorted(file.parent.glob("*.py"))]):
-        parsed = named.get(other) or _parse(other)
-        imports_it = isinstance(parsed, _Parsed) and _module_name(file) in parsed.imports
-        if other != file and imports_it and mention.search(other.read_bytes()):
-            return str(other)
-    return None
+def _drop_what_cannot_stand_alone(
+    results: dict[Path, FileResult],
+    files: Sequence[Path],
+    changes: Changes,
+    shown: Mapping[Path, Path],
+) -> None:
+    groups = {file: changes.together_with(file) for file in files if file in changes.code}
+    failed = {file for file in files if results[file].after is None}
+    for file, group in groups.items():
+        if file not in failed and (cause := min(group & failed, default=None)):
+            reason = f"it shares a pipeline with {shown[cause]}, so it is left as it is"
+            results[file] = FileResult(
+                shown[file], None, None, (Finding(Kind.ERROR, None, reason),)
+            )
+        else:
+            others = frozenset(shown[other] for other in group - {file})
+            results[file] = replace(results[file], together_with=others)

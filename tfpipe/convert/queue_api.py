@@ -5,24 +5,49 @@ import re
 import libcst as cst
 
 from tfpipe.convert import nodes
-from tfpipe.convert.script import Left, Script
+from tfpipe.convert.script import AMBIGUOUS, Left, Script
 
 _PRODUCER = "num_epochs shuffle seed capacity shared_name name"
 _BATCHER_END = "allow_smaller_final_batch shared_name name"
+_IN_ORDER = f"batch_size num_threads capacity enqueue_many shapes dynamic_pad {_BATCHER_END}"
+_MIXING = "batch_size capacity min_after_dequeue"
+_MIXED = f"num_threads seed enqueue_many shapes {_BATCHER_END}"
+
+# Not TensorFlow's: a join that has become a plain batcher says here how many readers it had.
+READERS_AT_ONCE = "readers_at_once"
+BUCKETS = "tf.contrib.training.bucket_by_sequence_length"
 
 PRODUCERS = {
     "tf.train.string_input_producer": f"string_tensor {_PRODUCER} cancel_op",
     "tf.train.slice_input_producer": f"tensor_list {_PRODUCER}",
     "tf.train.range_input_producer": f"limit {_PRODUCER}",
+    "tf.train.input_producer": (
+        "input_tensor element_shape num_epochs shuffle seed capacity shared_name summary_name "
+        "name cancel_op"
+    ),
 }
 BATCHERS = {
-    "tf.train.batch": (
-        f"tensors batch_size num_threads capacity enqueue_many shapes dynamic_pad {_BATCHER_END}"
+    "tf.train.batch": f"tensors {_IN_ORDER} {READERS_AT_ONCE}",
+    "tf.train.maybe_batch": f"tensors keep_input {_IN_ORDER} {READERS_AT_ONCE}",
+    "tf.train.shuffle_batch": f"tensors {_MIXING} {_MIXED} {READERS_AT_ONCE}",
+    "tf.train.maybe_shuffle_batch": f"tensors {_MIXING} keep_input {_MIXED} {READERS_AT_ONCE}",
+    BUCKETS: (
+        "input_length tensors batch_size bucket_boundaries num_threads capacity bucket_capacities "
+        "shapes dynamic_pad allow_smaller_final_batch keep_input shared_name name"
     ),
-    "tf.train.shuffle_batch": (
-        "tensors batch_size capacity min_after_dequeue num_threads seed enqueue_many shapes "
-        + _BATCHER_END
-    ),
+}
+JOINS = {
+    f"{name}_join": re.sub(
+        rf" (num_threads|{READERS_AT_ONCE})", "", text.replace("tensors", "tensors_list")
+    )
+    for name, text in BATCHERS.items()
+    if name != BUCKETS
+}
+QUEUES = {
+    "tf.FIFOQueue": "capacity dtypes shapes names shared_name name",
+    "tf.PaddingFIFOQueue": "capacity dtypes shapes names shared_name name",
+    "tf.RandomShuffleQueue": "capacity min_after_dequeue dtypes shapes names seed shared_name name",
+    "tf.PriorityQueue": "capacity types shapes names shared_name name",
 }
 READERS = {
     "tf.TFRecordReader": "name options",
@@ -30,37 +55,82 @@ READERS = {
     "tf.WholeFileReader": "name",
     "tf.FixedLengthRecordReader": "record_bytes header_bytes footer_bytes hop_bytes name encoding",
 }
-PARAMETERS = {name: text.split() for name, text in (PRODUCERS | BATCHERS | READERS).items()}
+PARAMETERS = {
+    name: text.split() for name, text in (PRODUCERS | BATCHERS | JOINS | QUEUES | READERS).items()
+}
+ENQUEUES = ("enqueue", "enqueue_many")
+DEQUEUES = ("dequeue", "dequeue_many", "dequeue_up_to")
+READS = ("read", "read_up_to")
 
-_OTHER_NAMES = (
-    r"(shuffle_)?batch_join|maybe_(shuffle_)?batch(_join)?|input_producer|QueueRunner"
-    r"|(Padding)?FIFOQueue|RandomShuffleQueue|PriorityQueue|DatasetDataProvider|prefetch_queue"
-    r"|parallel_read|single_pass_read|bucket(_by_sequence_length)?|read_(keyed_)?batch_\w+"
+_LIBRARY = r"(tf|tf_slim)\.(\w+\.)*"
+_PROVIDERS = r"DatasetDataProvider|parallel_read|single_pass_read"
+_PROVIDER = re.compile(rf"{_LIBRARY}({_PROVIDERS})")
+_PREFETCH = re.compile(rf"{_LIBRARY}prefetch_queue")
+_GONE_NAMES = r"bucket|read_(keyed_)?batch_\w+|(stratified|rejection)_sample"
+_GONE = re.compile(rf"tf\.contrib\.(training|learn)\.(\w+\.)*({_GONE_NAMES})")
+_MENTION = re.compile(
+    rf"input_producer|Reader\b|Queue|queue|batch_join|shuffle_batch"
+    rf"|maybe_batch|import[^#\n]*\bbatch\b|\.batch\b|{_PROVIDERS}|training\.({_GONE_NAMES})"
+    rf"|bucket_by_sequence_length|read_(keyed_)?batch_".encode()
 )
-_OTHER = re.compile(rf"(tf|tf_slim)\.(?!data\.)(\w+\.)*({_OTHER_NAMES})")
-_MENTION = re.compile(rf"_input_producer|Reader\b|\bbatch\b|shuffle_batch|{_OTHER_NAMES}".encode())
 
 Arguments = dict[str, cst.BaseExpression]
 
 
 def may_have_queues(source: bytes) -> bool:
     """A quick look at the text, which spares most files the full analysis."""
-    return (b"tensorflow" in source or b"tf_slim" in source) and bool(_MENTION.search(source))
+    words = (b"queue", b"Queue", b"batch", b"producer", b"Reader", b"Provider", b"_read", b"bucket")
+    return any(word in source for word in words) and bool(_MENTION.search(source))
 
 
-def is_unsupported(name: str) -> bool:
-    """Whether `name` makes a queue that tfpipe does not rewrite."""
-    private = name.startswith("tf.python.training.input.")
-    return private or _OTHER.fullmatch(name) is not None
+def _choices(name: str) -> list[str]:
+    return name.split(f".{AMBIGUOUS}.")
+
+
+def is_batcher(name: str) -> bool:
+    """Joins count, and so does an alias that may be either of two batchers."""
+    return all(choice in BATCHERS or choice in JOINS for choice in _choices(name))
+
+
+def is_provider(name: str) -> bool:
+    """Whether it is one of slim's ways to read files, which make their queues themselves."""
+    return _PROVIDER.fullmatch(name) is not None
+
+
+def is_producer(name: str) -> bool:
+    return all(choice in PRODUCERS for choice in _choices(name))
+
+
+def is_hand_built(name: str) -> bool:
+    return all(choice in QUEUES for choice in _choices(name))
+
+
+def is_prefetch(name: str) -> bool:
+    return _PREFETCH.fullmatch(name) is not None
+
+
+def is_gone(name: str) -> bool:
+    """Whether it makes queues, and today's TensorFlow cannot even build them."""
+    return name == BUCKETS or _GONE.fullmatch(name) is not None
 
 
 def is_queue_call(name: str) -> bool:
-    return name in PRODUCERS or name in BATCHERS or is_unsupported(name)
+    kinds = (is_producer, is_batcher, is_provider, is_hand_built, is_prefetch, is_gone)
+    return name.startswith("tf") and any(is_kind(name) for is_kind in kinds)
+
+
+def is_unsupported(name: str) -> bool:
+    """Whether `name` makes a queue that tfpipe does not rewrite as it stands."""
+    return is_queue_call(name) and name not in PRODUCERS and name not in BATCHERS
 
 
 def unsupported(script: Script, call: cst.Call) -> Left:
-    name = script.qualified(call).rpartition(".")[2]
-    return Left(call, f"tfpipe does not convert {name}(); write this pipeline in tf.data by hand")
+    name = script.qualified(call)
+    if name in JOINS:
+        return Left(call, "the inputs of this join are not plainly copies of one another")
+    if AMBIGUOUS in name:
+        return Left(call, f"`{script.code(call.func)}` is chosen as the script runs")
+    return Left(call, f"the examples pass through {name.rpartition('.')[2]}()")
 
 
 def arguments(script: Script, call: cst.Call) -> Arguments:
@@ -75,7 +145,9 @@ def arguments(script: Script, call: cst.Call) -> Arguments:
         if key == "shuffle" or script.code(argument.value) != "None"
     }
     required = {"string_tensor", "tensor_list", "limit", "tensors", "batch_size", "record_bytes"}
-    required |= {"capacity", "min_after_dequeue"} if name.endswith("shuffle_batch") else set()
+    required |= {"input_tensor", "tensors_list", "input_length", "bucket_boundaries"}
+    required |= {"capacity", "min_after_dequeue"} if "shuffle" in name.lower() else set()
+    required |= {"keep_input"} if "maybe" in name else set()
     if missing := sorted(required.intersection(PARAMETERS[name]) - given.keys()):
         raise Left(call, f"{name} is missing its argument {missing[0]}")
     for key in given.keys() & {"shared_name", "cancel_op"}:

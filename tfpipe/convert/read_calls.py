@@ -4,11 +4,11 @@ from dataclasses import dataclass, replace
 
 import libcst as cst
 
-from tfpipe.convert import calls, nodes, queue_api
+from tfpipe.convert import calls, classes, hazards, nodes, queue_api
 from tfpipe.convert.edits import Edits
-from tfpipe.convert.region import Start
-from tfpipe.convert.route import Route, reads_of_attribute
+from tfpipe.convert.route import Route, reads_from_outside
 from tfpipe.convert.script import Left, Script
+from tfpipe.convert.start import Start
 
 _PURE_FUNCTIONS = {"int", "len", "sum", "numpy.prod", "tf.python_io.TFRecordOptions"}
 _PURE_FUNCTIONS |= {"tf.io.TFRecordOptions"}
@@ -26,6 +26,7 @@ class Read:
     settings: dict[str, cst.BaseExpression]
     substitutes: dict[cst.CSTNode, cst.BaseExpression]
     keyed: bool  # whether the script uses the key, which names the file and the position
+    up_to: cst.BaseExpression | None
 
     def code(self, script: Script) -> dict[str, str]:
         return {name: self._expand(script, value) for name, value in self.settings.items()}
@@ -45,8 +46,15 @@ class Read:
 
 
 def take_over(route: Route, call: cst.Call) -> tuple[Read, Start]:
-    """`call` is `reader.read(queue)`."""
+    """`call` is `reader.read(queue)` or `reader.read_up_to(queue, count)`."""
     script = route.script
+    is_many = nodes.method_name(call) == "read_up_to"
+    given = nodes.bind_arguments(call, ["queue", *["num_records"] * is_many, "name"]) or {}
+    if "queue" not in given or is_many != ("num_records" in given):
+        raise Left(call, "the arguments of this read are not all written out")
+    up_to = given["num_records"].value if is_many else None
+    if up_to:
+        hazards.check_fixed(script, up_to)
     constructor = _remove_reader(route, call)
     settings = queue_api.arguments(script, constructor)
     settings.pop("name", None)
@@ -55,16 +63,14 @@ def take_over(route: Route, call: cst.Call) -> tuple[Read, Start]:
     if changed := script.rebound_between(uses, call, ignoring=lambda node: False):
         raise Left(changed.node, "a setting of the reader changes before it reads")
     start, keyed = _start(route, call)
-    return Read(constructor, settings, {}, keyed), start
+    return Read(constructor, settings, {}, keyed, up_to), start
 
 
 def _remove_reader(route: Route, call: cst.Call) -> cst.Call:
     script = route.script
     assert isinstance(call.func, cst.Attribute)
     reader = call.func.value
-    constructor = reader if isinstance(reader, cst.Call) else script.value_of(reader)
-    if constructor is None and calls.set_by_other_methods(script, reader):
-        raise Left(call, _MADE_ELSEWHERE)
+    constructor = classes.maker_of(script, reader)
     if (
         not isinstance(constructor, cst.Call)
         or script.qualified(constructor) not in queue_api.READERS
@@ -74,10 +80,19 @@ def _remove_reader(route: Route, call: cst.Call) -> cst.Call:
     if constructor is reader:
         return constructor
     target = script.target_of(constructor)
-    if target is None or script.scope_of(constructor) is not script.scope_of(call):
+    if target is None:
         raise Left(call, _MADE_ELSEWHERE)
     route.require_plain(constructor)
-    route.only_use(script.binding_at(target))
+    binding = script.binding_at(target)
+    if script.scope_of(constructor) is script.scope_of(call):
+        route.only_use(binding)
+    else:
+        settings = (node for argument in constructor.args for node in nodes.walk(argument.value))
+        if any(isinstance(node, cst.Name) for node in settings):
+            raise Left(call, _MADE_ELSEWHERE)
+        for read in [*(use.node for use in binding.uses), *reads_from_outside(script, binding)]:
+            if not script.contains(call, read):
+                raise Left(read, f"`{script.code(reader)}` is also used here")
     route.edits.removed.add(script.statement_of(constructor))
     return constructor
 
@@ -100,15 +115,19 @@ def _start(route: Route, call: cst.Call) -> tuple[Start, bool]:
 
 def _is_unused(script: Script, target: cst.BaseExpression) -> bool:
     if isinstance(target, cst.Attribute):
-        return not reads_of_attribute(script, target.attr.value)
+        return not classes.reads_like(script, target)
     shared = script.flow(script.scope_of(target)).shared_names
     is_local = isinstance(target, cst.Name) and target.value not in shared
-    return is_local and not script.binding_at(target).uses
+    binding = script.binding_at(target)
+    return is_local and not binding.uses and not reads_from_outside(script, binding)
 
 
 def seen_from_caller(script: Script, read: Read, call: cst.Call, function: cst.FunctionDef) -> Read:
     """`read` with the helper's own names in its settings replaced by what they stand for."""
+    if read.up_to:
+        raise MustStayInHelper(call, "")
     given = calls.arguments(script, call, function)
+    is_another_file = script.module_of(call) is not script.module_of(function)
     substitutes = dict(read.substitutes)
     caller_names = {
         name
@@ -128,7 +147,8 @@ def seen_from_caller(script: Script, read: Read, call: cst.Call, function: cst.F
                 raise MustStayInHelper(inner, "")
         for use in script.uses_in(value, function):
             if not use.bindings:
-                if use.path[0] in caller_names:
+                is_builtin = not script.definitions(use.node) and not script.members(use.node)
+                if use.path[0] in caller_names or (is_another_file and not is_builtin):
                     raise MustStayInHelper(use.node, "")
                 continue
             root = use.node

@@ -7,8 +7,6 @@ import libcst as cst
 
 from tfpipe.convert.script import Left
 
-_FILES_AT_ONCE = 4
-
 
 @dataclass(frozen=True)
 class Settings:
@@ -18,19 +16,25 @@ class Settings:
     tf: str
     path: str  # a name that is free for a lambda
     wrap: Callable[[int], str]  # a line break, indented by so many levels
+    autotune: str
+    up_to: str | None  # how many records one read returns, if not one
+    for_old_tensorflow: bool
 
 
-def stage(kind: str, settings: Settings, mix_files: bool) -> str:
+def stage(kind: str, settings: Settings, cycle_length: str) -> str:
     tf, path, wrap = settings.tf, settings.path, settings.wrap
-    parallel = f"num_parallel_calls={tf}.data.AUTOTUNE"
+    parallel = f"num_parallel_calls={settings.autotune}"
     if kind == "tf.WholeFileReader":
+        if settings.up_to:
+            raise Left(settings.constructor, "this reader's read_up_to() has no match in tf.data")
         keyed = f"lambda {path}: ({path}, {tf}.io.read_file({path}))"
         return f"map({keyed if settings.keyed else f'{tf}.io.read_file'}, {parallel})"
     records = _RECORDS[kind](settings)
+    if settings.up_to:  # a read stops at the end of a file
+        records += f".batch({settings.up_to})"
     function = records.removesuffix(f"({path})")
     if function == records:
         function = f"lambda {path}: {records}"
-    cycle_length = _FILES_AT_ONCE if mix_files else 1
     return f"interleave({wrap(1)}{function},{wrap(1)}cycle_length={cycle_length}, {parallel})"
 
 
@@ -55,7 +59,10 @@ def _tfrecords(settings: Settings) -> str:
     # The key is a byte offset, and 16 bytes of length and checksums frame each record.
     following = f"offset + 16 + {tf}.cast({tf}.strings.length(record), {tf}.int64)"
     step = f"({wrap(3)}{following},{wrap(3)}{_with_key(settings, 'offset')})"
-    return f"{records}.scan({wrap(2)}{tf}.constant(0, {tf}.int64), lambda offset, record: {step})"
+    scan = f"scan({wrap(2)}{tf}.constant(0, {tf}.int64), lambda offset, record: {step})"
+    if settings.for_old_tensorflow:
+        scan = f"apply({tf}.data.experimental.{scan})"
+    return f"{records}.{scan}"
 
 
 def _lines(settings: Settings) -> str:

@@ -3,58 +3,19 @@
 They become the body of a map function, which stands at the place where the example leaves.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass
 
 import libcst as cst
 
 from tfpipe.convert import calls, hazards, nodes, ordering, queue_api
 from tfpipe.convert.flow import Binding, Use
-from tfpipe.convert.nodes import Scope, Statement
-from tfpipe.convert.route import Route
+from tfpipe.convert.nodes import Statement
+from tfpipe.convert.route import Route, reads_from_outside
 from tfpipe.convert.script import Left, Script
+from tfpipe.convert.start import Start
 
 _ONLY_NAMES_OR_PLACES_OPS = {"tf.name_scope", "tf.variable_scope", "tf.device"}
-
-
-@dataclass
-class Start:
-    """Where an example appears in a scope, and the parameters that a map function gets it in."""
-
-    scope: Scope
-    parameters: list[str]
-    bindings: list[Binding]  # what the parameters stand in for
-    value: cst.CSTNode | None = None  # or an expression that now reads the parameters
-    lists: list[str] = field(default_factory=list)  # parameters that were lists, not tuples
-
-    @classmethod
-    def of_targets(
-        cls, route: Route, value: cst.CSTNode, targets: Sequence[cst.BaseExpression]
-    ) -> "Start | None":
-        """The names that `value` is assigned to become the parameters, if they are plain."""
-        script = route.script
-        names = [target.value for target in targets if isinstance(target, cst.Name)]
-        if len(set(names)) != len(targets):
-            return None
-        route.edits.removed.add(script.statement_of(value))
-        return cls(script.scope_of(value), names, [script.binding_at(t) for t in targets])
-
-    @classmethod
-    def of_value(cls, route: Route, value: cst.CSTNode, is_list: bool) -> "Start":
-        script = route.script
-        scope, target = script.scope_of(value), script.target_of(value)
-        unpacked = nodes.items(target)
-        if unpacked is not None and (start := cls.of_targets(route, value, unpacked)):
-            return start
-        if isinstance(target, cst.Name) and (start := cls.of_targets(route, value, [target])):
-            if is_list:
-                route.sequences |= {target}
-                start.parameters, start.lists = [f"*{target.value}"], [target.value]
-            return start
-        is_list |= isinstance(target, cst.Tuple | cst.List)
-        name = script.fresh_name(scope, "example")
-        route.edits.replace(value, f"[*{name}]" if is_list else name)
-        return cls(scope, [f"*{name}" if is_list else name], [], value)
 
 
 @dataclass(frozen=True)
@@ -72,14 +33,14 @@ class Region:
     def __init__(self, route: Route, start: Start, exit_at: ExitFinder) -> None:
         self._route, self._start, self._exit_at = route, start, exit_at
         self._script: Script = route.script
-        self._first = start.value or start.bindings[0].node
+        self._first = start.first
         self._bindings: dict[Binding, None] = {}
         self._values: dict[cst.Call | cst.Return, dict[cst.BaseExpression, None]] = {}
         self._touched: dict[Statement, None] = {}
 
         # First find the exits, which decide how much of each compound statement can move.
         self._spread(whole=lambda node: self._around(node)[0])
-        if not self._values:
+        if not self._values and not self._kept():
             raise self._no_exit()
         self._bindings, self._touched = {}, {}
         self._spread(whole=self._movable_statement)
@@ -91,8 +52,10 @@ class Region:
             Exit(node, tuple(sorted(self._values[node], key=position)))
             for node in sorted(self._values, key=position)
         ]
-        self.anchor = self._find_anchor()
-        body = [*self.statements, *self.exits[0].values]
+        # With no exit, the examples stay in these attributes, for another method to batch.
+        self.kept = [] if self.exits else self._kept()
+        self.anchor = self._find_anchor() if self.exits else self.statements[-1]
+        body = [*self.statements, *(self.exits[0].values if self.exits else ())]
         self.code = calls.reached(self._script, body, dropped=self._is_replaced)
         self._check()
 
@@ -101,6 +64,8 @@ class Region:
 
     def _holds(self, node: cst.CSTNode) -> bool:
         """Whether `node` will be inside the map function."""
+        if not self._script.contains(self._start.scope, node):
+            return False
         if any(statement in self._touched for statement in self._around(node)):
             return True
         values = (value for found in self._values.values() for value in found)
@@ -140,12 +105,21 @@ class Region:
             raise Left(node, "a single example is also used here, beside the batcher")
         return free[-1]
 
+    def _kept(self) -> list[Binding]:
+        script = self._script
+        found = (b for b in self._bindings if b.replaces and b.path[0] == "self")
+        return [
+            binding
+            for binding in sorted(found, key=lambda binding: script.position(binding.node))
+            if any(not self._holds(read) for read in reads_from_outside(script, binding))
+        ]
+
     def _no_exit(self) -> Left:
         for statement in sorted(self._touched, key=self._script.position):
             for call in self._script.find(cst.Call, statement):
                 if queue_api.is_unsupported(self._script.qualified(call)):
                     return queue_api.unsupported(self._script, call)
-        return Left(self._first, "tfpipe cannot follow these examples to batch or shuffle_batch")
+        return Left(self._first, "tfpipe cannot follow these examples to their batcher")
 
     def _uses(self) -> list[Use]:
         parts = [*self._touched, *(v for values in self._values.values() for v in values)]
@@ -157,7 +131,7 @@ class Region:
         while (needed := self._next_needed(checked)) is not None:
             use, binding = needed
             shown = ".".join(use.path)
-            if binding is None or isinstance(binding.node, cst.Param):
+            if binding is None or isinstance(binding.node, cst.Param | cst.ImportAlias):
                 raise Left(use.node, f"`{shown}` must be made per example, but is made elsewhere")
             if self._exit_at(binding.node) or self._holds(binding.node):
                 raise Left(use.node, f"`{shown}` is also set outside the per-example code")
@@ -239,7 +213,7 @@ class Region:
     def _check(self) -> None:
         script, route = self._script, self._route
         for statement in self.statements:
-            if not script.precedes(statement, self.anchor):
+            if not script.precedes(statement, self.anchor) and not self.kept:
                 raise Left(statement, "a single example is also used here, outside the batches")
             self._check_can_leave_its_blocks(statement)
             for node in script.find(cst.CSTNode, statement):
@@ -254,7 +228,8 @@ class Region:
         every_value = [value for leaving in self.exits for value in leaving.values]
         for binding in self._bindings:
             made_here = any(b.path == binding.path[:1] and b.replaces for b in self._bindings)
-            if len(binding.path) == 1 or not made_here:
+            is_kept = any(binding.path == kept.path for kept in self.kept)
+            if not is_kept and (len(binding.path) == 1 or not made_here):
                 route.check_stays_local(binding, inside=[*self.statements, *every_value])
         uses = [use for use in self._uses() if not self._is_replaced(use.node)]
         gone = self._route.edits.removed
@@ -263,7 +238,9 @@ class Region:
             self.anchor,
             ignoring=lambda node: self._holds(node) or any(s in gone for s in self._around(node)),
         )
-        for use in uses:  # and the other way: an exit's values move up to the anchor
+        for use in (
+            uses if self.exits else ()
+        ):  # and the other way: an exit's values move up to the anchor
             late = (
                 b for b in use.bindings if script.position(b.node) > script.position(self.anchor)
             )

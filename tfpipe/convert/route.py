@@ -5,19 +5,30 @@ from dataclasses import dataclass, field, replace
 
 import libcst as cst
 
-from tfpipe.convert import calls, nodes
+from tfpipe.convert import calls, classes, nodes, queue_api
 from tfpipe.convert.edits import Edits
 from tfpipe.convert.flow import Binding
 from tfpipe.convert.script import Left, Script
+
+
+@dataclass(frozen=True)
+class FirstMap:
+    anchor: cst.CSTNode
+    code: tuple[cst.CSTNode, ...]
 
 
 @dataclass
 class Route:
     edits: Edits
     producer: cst.Call
-    tf: str  # how the script spells the module
+    place: cst.CSTNode  # somewhere in the scope that has been reached
+    dataset: str = ""  # the variable that holds the stream there
+    is_standalone: bool = False
+    # What a first pass along the route has shown to be safe.
     mix_files: bool = False
-    dataset: str = ""  # the variable that holds the stream, in the scope that has been reached
+    readers_at_once: str | None = None
+    cache: bool = False
+    first_map: "FirstMap | None" = None
     reader_statement: cst.CSTNode | None = None
     batchers: tuple[cst.Call, ...] = ()
     map_code: tuple[cst.CSTNode, ...] = ()
@@ -32,6 +43,25 @@ class Route:
     def script(self) -> Script:
         return self.edits.script
 
+    @property
+    def tf(self) -> str:
+        """How the code here spells the module."""
+        is_beside = self.script.scope_of(self.place) is self.script.scope_of(self.producer)
+        return self.script.tensorflow_alias(self.producer if is_beside else self.place)
+
+    @property
+    def autotune(self) -> str:
+        return f"{self.tf}.data{'.experimental' * self.is_standalone}.AUTOTUNE"
+
+    def wrap(self, depth: int = 1) -> str:
+        """A line break, indented by so many levels."""
+        module = self.script.module_of(self.place)
+        return module.default_newline + module.default_indent * depth
+
+    def repeat(self) -> str:
+        epochs = queue_api.arguments(self.script, self.producer).get("num_epochs")
+        return f"repeat({self.edits.code(epochs) if epochs else ''})"
+
     def fork(self) -> "Route":
         return replace(self, edits=self.edits.copy(), changed_calls=dict(self.changed_calls))
 
@@ -42,7 +72,7 @@ class Route:
 
     def block(self, *lines: str) -> str:
         """Joins lines, indenting those that do not end in a colon."""
-        module = self.script.module
+        module = self.script.module_of(self.place)
         indented = (line if line.endswith(":") else module.default_indent + line for line in lines)
         return module.default_newline.join(indented)
 
@@ -54,7 +84,7 @@ class Route:
             raise Left(value, "the pipeline is built in a class body; move it into a method")
         if not isinstance(value, cst.Param):
             self.require_plain(value)
-        target = script.target_of(value)
+        target, self.place = script.target_of(value), value
         self.dataset = script.fresh_name(scope, "dataset", script.code(target) if target else value)
 
     def require_plain(self, node: cst.CSTNode) -> None:
@@ -114,10 +144,10 @@ class Route:
         else:
             sites = [c for c in calls.references(script, function) if isinstance(c, cst.Call)]
         if not sites:
-            raise Left(returned, f"nothing in this file calls {name}() and batches its result")
+            raise Left(returned, f"nothing in these files plainly calls {name}()")
         routes = []
         for site in sites:
-            if calls.callee(script, site) is not function:
+            if function not in calls.callees(script, site):
                 raise Left(site, f"it is not certain that this calls {name}()")
             route = self.fork()
             route.change_call(site, function)
@@ -166,22 +196,29 @@ class Route:
         shown = ".".join(binding.path)
         if binding.path[0] in flow.shared_names:
             raise Left(binding.node, f"`{shown}` is global, so other code may use it")
-        if len(binding.path) > 1 and binding in flow.final:
-            for read in reads_of_attribute(script, binding.path[-1]):
-                if not any(script.contains(part, read) for part in inside):
-                    raise Left(read, f"`{shown}` is also used here, outside the batches")
+        for read in reads_from_outside(script, binding):
+            if not any(script.contains(part, read) for part in inside):
+                raise Left(read, f"`{shown}` is also used here, outside the batches")
 
 
-def reads_of_attribute(script: Script, name: str) -> list[cst.Attribute]:
-    """Every `.name` in the file, on any object, except imports and assignment targets."""
-
-    def is_read(node: cst.Attribute) -> bool:
-        flow = script.flow(script.scope_of(node))
-        assigned = node in flow.bindings and not isinstance(script.parent(node), cst.AugAssign)
-        in_import = any(isinstance(a, cst.Import | cst.ImportFrom) for a in script.ancestors(node))
-        return not (assigned or in_import or script.qualified(node))
-
-    return [a for a in script.find(cst.Attribute) if a.attr.value == name and is_read(a)]
+def reads_from_outside(script: Script, binding: Binding) -> list[cst.CSTNode]:
+    """The reads that may see `binding` once its scope has ended, and perhaps some before."""
+    scope, path = script.scope_of(binding.node), binding.path
+    if binding not in script.flow(scope).final:
+        return []
+    if len(path) > 1:
+        changed = script.find(cst.Attribute, binding.node)
+        return [*classes.reads_like(script, next(a for a in changed if nodes.path_of(a) == path))]
+    if not isinstance(scope, cst.Module) or path == ("_",):
+        return []
+    file = script.file_of(scope)
+    others = script.modules.with_importers([file]) - {file}
+    return [
+        node
+        for module in script.modules_with(rf"\b{path[0]}\b", others)
+        for node in script.find(cst.BaseExpression, module)
+        if any(m.file == file and m.parts[:1] == path for m in script.members(node))
+    ]
 
 
 def _splice(

@@ -1,17 +1,27 @@
-"""One parsed file, and what can be known about its names without running it."""
+"""A project's code, and what can be known about its names without running it.
 
-from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
-from typing import TypeVar
+A file is parsed only when a question leads to it.
+"""
+
+import builtins
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
 
 import libcst as cst
 from libcst.metadata import MetadataWrapper, PositionProvider
 
 from tfpipe.convert import nodes
 from tfpipe.convert.flow import Binding, Flow, Use
+from tfpipe.convert.modules import Import, Member, Modules
 from tfpipe.convert.nodes import Scope, Statement
+from tfpipe.convert.spellings import canonical
 
 _Node = TypeVar("_Node", bound=cst.CSTNode)
+_Value = TypeVar("_Value")
+
+AMBIGUOUS = "one_of"  # stands between the names that an alias may have
 
 
 class Left(Exception):
@@ -24,24 +34,80 @@ class Left(Exception):
 
 
 class Script:
-    def __init__(self, module: cst.Module) -> None:
-        self.module = module
+    def __init__(
+        self,
+        modules: Modules,
+        sources: Mapping[Path, bytes],
+        parse: Callable[[Path], cst.Module | None],  # None for a file that cannot be parsed
+    ) -> None:
+        self.modules, self.sources, self._parse = modules, sources, parse
+        self._loaded: dict[Path, cst.Module | None] = {}
+        self._files: dict[cst.CSTNode, Path] = {}
         self._nodes: list[cst.CSTNode] = []
         self._parents: dict[cst.CSTNode, cst.CSTNode] = {}
         self._spans: dict[cst.CSTNode, range] = {}
-        self._index(module)
+        self._scopes: dict[cst.CSTNode, Scope] = {}
         self._flows: dict[Scope, Flow] = {}
         self._fresh: dict[tuple[Scope, str, object], str] = {}
         self._names: dict[Scope, set[str]] = {}
         self._qualified: dict[cst.CSTNode, str] = {}
+        self._remembered: dict[object, Any] = {}
 
     def _index(self, node: cst.CSTNode) -> None:
         start = len(self._nodes)
         self._nodes.append(node)
-        for child in node.children:
+        for child in nodes.parts(node):
             self._parents[child] = node
             self._index(child)
         self._spans[node] = range(start, len(self._nodes))
+
+    def remember(self, key: object, compute: Callable[[], _Value]) -> _Value:
+        if key not in self._remembered:
+            self._remembered[key] = compute()
+        value: _Value = self._remembered[key]
+        return value
+
+    # Files
+
+    def load(self, file: Path) -> cst.Module | None:
+        if file not in self._loaded:
+            self._loaded[file] = module = self._parse(file)
+            if module is not None:
+                self._files[module] = file
+                self._index(module)
+        return self._loaded[file]
+
+    def __contains__(self, node: cst.CSTNode) -> bool:
+        return node in self._spans
+
+    def module_of(self, node: cst.CSTNode) -> cst.Module:
+        while not isinstance(node, cst.Module):
+            node = self.scope_of(node)
+        return node
+
+    def file_of(self, node: cst.CSTNode) -> Path:
+        return self._files[self.module_of(node)]
+
+    def files_with(self, pattern: str, files: Iterable[Path]) -> list[Path]:
+        search = re.compile(pattern.encode()).search
+        return sorted(file for file in files if search(self.sources[file]))
+
+    def modules_with(self, pattern: str, files: Iterable[Path]) -> list[cst.Module]:
+        """Those of `files` whose text matches, and which can be parsed."""
+        return [*filter(None, map(self.load, self.files_with(pattern, files)))]
+
+    def calls_in(self, files: Iterable[Path]) -> list[cst.Call]:
+        modules = filter(None, map(self.load, files))
+        return [call for module in modules for call in self.find(cst.Call, module)]
+
+    def nearby(self, node: cst.CSTNode, pattern: str) -> list[cst.Module]:
+        """The modules whose text matches, in any program that `node` is a part of."""
+        file = self.file_of(node)
+
+        def search() -> list[cst.Module]:
+            return self.modules_with(pattern, self.modules.in_programs_with(file))
+
+        return self.remember(("nearby", file, pattern), search)
 
     # Places
 
@@ -61,28 +127,41 @@ class Script:
     def precedes(self, first: cst.CSTNode, second: cst.CSTNode) -> bool:
         return self._spans[first].stop <= self.position(second)
 
-    def find(self, kind: type[_Node], within: cst.CSTNode | None = None) -> list[_Node]:
-        span = self._spans[within or self.module]
-        return [node for node in self._nodes[span.start : span.stop] if isinstance(node, kind)]
+    def find(self, kind: type[_Node], within: cst.CSTNode) -> list[_Node]:
+        def search() -> list[_Node]:
+            span = self._spans[within]
+            inside = self._nodes[span.start : span.stop]
+            kinds = {found for found in set(map(type, inside)) if issubclass(found, kind)}
+            return [node for node in inside if type(node) in kinds]  # type: ignore[misc]
 
-    @cached_property
-    def _lines(self) -> Callable[[cst.CSTNode], int]:
-        places = MetadataWrapper(self.module, unsafe_skip_copy=True).resolve(PositionProvider)
-        return lambda node: places[node].start.line
+        return self.remember((kind, within), search)
 
     def line(self, node: cst.CSTNode) -> int:
-        return self._lines(node)
+        module = self.module_of(node)
+        wrapper = MetadataWrapper(module, unsafe_skip_copy=True)
+        places = self.remember(("lines", module), lambda: wrapper.resolve(PositionProvider))
+        return places[node].start.line
 
-    def code(self, node: cst.CSTNode) -> str:
-        return self.module.code_for_node(node)
+    def code(self, node: cst.CSTNode, like: cst.CSTNode | None = None) -> str:
+        """A new node takes its indents and line ends from the file of `like`."""
+        if isinstance(node, cst.Name):
+            return node.value
+        return self.module_of(like or node).code_for_node(node)
 
     def scope_of(self, node: cst.CSTNode) -> Scope:
-        for child, parent in zip((node, *self.ancestors(node)), self.ancestors(node), strict=False):
-            if isinstance(parent, cst.FunctionDef | cst.ClassDef):
-                is_parameter = isinstance(node, cst.Param) and self.parent(node) is child
-                if child is parent.body or is_parameter:
-                    return parent
-        return self.module
+        if node not in self._scopes:
+            child = node
+            for parent in self.ancestors(node):
+                if isinstance(parent, cst.FunctionDef | cst.ClassDef) and (
+                    child is parent.body
+                    or (isinstance(node, cst.Param) and self.parent(node) is child)
+                ):
+                    child = parent
+                    break
+                child = parent
+            assert isinstance(child, Scope)
+            self._scopes[node] = child
+        return self._scopes[node]
 
     def statements_around(self, node: cst.CSTNode, scope: Scope | None = None) -> list[Statement]:
         """The statements of `scope` that hold `node`, innermost first."""
@@ -146,7 +225,7 @@ class Script:
         while (use := self.flow(scope).uses.get(node)) is not None:
             if not isinstance(scope, cst.ClassDef) or scope is self.scope_of(node):
                 found += use.bindings
-            if scope is self.module:
+            if isinstance(scope, cst.Module):
                 break
             scope = self.scope_of(scope)
         return found
@@ -163,54 +242,81 @@ class Script:
         assert isinstance(assignment, cst.Assign)
         return assignment.value
 
-    @cached_property
-    def assigned_attributes(self) -> dict[str, list[cst.Attribute]]:
-        """The assignment targets that end in each attribute name, on any object."""
-        found: dict[str, list[cst.Attribute]] = {}
-        for node in self.find(cst.Attribute):
-            if node in self.flow(self.scope_of(node)).bindings:
-                found.setdefault(node.attr.value, []).append(node)
-        return found
+    def members(self, node: cst.CSTNode) -> list[Member]:
+        """What the name or attribute at `node` may stand for, by way of imports."""
+        if (path := nodes.path_of(node)) is None:
+            return []
+        key = ("members", node)
+        if key not in self._remembered:
+            self._remembered[key] = []  # stops a cycle of aliases
+            roots = [binding for binding in self.definitions(node) if len(binding.path) == 1]
+            found = [member for root in roots for member in self._imported(root, path[1:])]
+            whole = next(a for a in (node, *self.ancestors(node)) if not self._is_prefix(a))
+            is_read = whole in self.flow(self.scope_of(node)).uses
+            if is_read and not roots and not hasattr(builtins, path[0]):
+                found = [*filter(None, [self.modules.through_stars(self.file_of(node), path)])]
+            self._remembered[key] = found
+        members: list[Member] = self._remembered[key]
+        return members
+
+    def _is_prefix(self, node: cst.CSTNode) -> bool:
+        parent = self._parents.get(node)
+        return isinstance(parent, cst.Attribute) and parent.value is node
+
+    def _imported(self, binding: Binding, attributes: nodes.Path) -> list[Member]:
+        parent = self._parents[binding.node]
+        if isinstance(binding.node, cst.ImportAlias):
+            name = Import(tuple(binding.node.evaluated_name.split(".")))
+            if isinstance(parent, cst.ImportFrom):
+                module = nodes.path_of(parent.module) if parent.module else ()
+                name = Import(module or (), len(parent.relative)) / name.parts
+            elif not binding.node.asname:
+                name = Import(name.parts[:1])
+            return [self.modules.resolve(self.file_of(parent), name / attributes)]
+        if isinstance(parent, cst.AssignTarget):
+            assignment = self.parent(parent)
+            assert isinstance(assignment, cst.Assign)
+            return [Member(m.file, m.parts + attributes) for m in self.members(assignment.value)]
+        return []
+
+    def imported_bindings(self, node: cst.CSTNode) -> list[Binding]:
+        """The bindings in other files that the name or attribute at `node` may have."""
+        found = []
+        for member in self.members(node):
+            if member.file and member.parts and (module := self.load(member.file)):
+                final = self.flow(module).final
+                found += [b for b in final if nodes.overlap(b.path, member.parts)]
+        return sorted(found, key=lambda binding: self.position(binding.node))
 
     def qualified(self, node: cst.CSTNode) -> str:
-        """The imported name that `node` stands for, such as "tf.train.batch", or ""."""
+        """The library's name that `node` stands for, such as "tf.train.batch", or ""."""
         if isinstance(node, cst.Call):
             node = node.func
         if node not in self._qualified:
-            self._qualified[node] = ""  # stops a cycle of aliases
-            path = nodes.path_of(node) or ()
-            roots = {self._imported(b) for b in self.definitions(node) if len(b.path) == 1} - {""}
-            names = {canonical(".".join([root, *path[1:]])) for root in roots}
+            members = self.members(node) if node in self else []
+            names = {canonical(".".join(m.parts)) for m in members if m.file is None}
+            own = sorted(name for name in names if name.startswith("tf."))
+            if len(own) > 1:  # as in `batcher = tf.train.batch` under an `if`
+                names = {f"{own[0]}.{AMBIGUOUS}.{own[-1]}"}
             self._qualified[node] = min(names, key=lambda n: (n[:3] != "tf.", n), default="")
         return self._qualified[node]
 
-    def _imported(self, binding: Binding) -> str:
-        parent = self._parents[binding.node]
-        if isinstance(binding.node, cst.ImportAlias):
-            name = binding.node.evaluated_name
-            if isinstance(parent, cst.ImportFrom):
-                return f"{self.code(parent.module) if parent.module else '.'}.{name}"
-            return name if binding.node.asname else name.partition(".")[0]
-        if isinstance(parent, cst.AssignTarget):
-            assignment = self.parent(parent)
-            if isinstance(assignment, cst.Assign) and nodes.path_of(assignment.value):
-                return self.qualified(assignment.value)
-        return ""
-
-    def tensorflow_alias(self, call: cst.Call) -> str:
-        """How code beside this TensorFlow call spells the module."""
-        function: cst.BaseExpression = call.func
-        root = self.qualified(call).split(".")
-        for _ in root[1:]:
-            if not isinstance(function, cst.Attribute):
-                break
+    def tensorflow_alias(self, place: cst.CSTNode) -> str:
+        """How code beside `place` spells the module."""
+        function = place.func if isinstance(place, cst.Call) else None
+        while isinstance(function, cst.Attribute):
             function = function.value
-        else:
-            return self.code(function)
-        for binding in self.flow(self.module).bindings.values():
-            if canonical(self._imported(binding)) == "tf" and len(binding.path) == 1:
-                return binding.path[0]
-        raise Left(call, "add `import tensorflow as tf`, which the new code needs")
+            if self.qualified(function) == "tf":
+                return self.code(function)
+        for scope in (a for a in (place, *self.ancestors(place)) if isinstance(a, Scope)):
+            for binding in self.flow(scope).bindings.values():
+                found = self._imported(binding, ()) if len(binding.path) == 1 else []
+                if any(canonical(".".join(member.parts)) == "tf" for member in found):
+                    return binding.path[0]
+        starred = self.modules.through_stars(self.file_of(place), ("tf",))
+        if starred and canonical(".".join(starred.parts)) == "tf":
+            return "tf"
+        raise Left(place, "add `import tensorflow as tf`, which the new code needs")
 
     def fresh_name(self, scope: Scope, base: str, key: object = None) -> str:
         """A name that `scope` does not use. The same `key` gets the same name again."""
@@ -243,9 +349,3 @@ class Script:
                 ):
                     return binding
         return None
-
-
-def canonical(name: str) -> str:
-    """One spelling for each TensorFlow name, whichever way it was imported."""
-    parts = f"{name}.".replace(".compat.v1.", ".").rstrip(".").split(".")
-    return ".".join(["tf" if parts[0] == "tensorflow" else parts[0], *parts[1:]])

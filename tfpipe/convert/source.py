@@ -1,34 +1,21 @@
-"""Converts the bytes of one file."""
+"""Reads one file as Python 3, within the limits, and notes what the project needs to know of it."""
 
 import ast
-import enum
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
-import libcst as cst
+from tfpipe.convert import queue_api
+from tfpipe.convert.findings import Finding, Kind
+from tfpipe.convert.modules import Outline
+from tfpipe.convert.port import python2
+from tfpipe.convert.port.survey import survey
 
-from tfpipe.convert import feeds, nodes, pipelines, queue_api, runnable
-from tfpipe.convert.script import Script
+LARGEST_SOURCE_BYTES = 1_000_000
+DEEPEST_NESTING = 300
 
-
-class Kind(enum.Enum):
-    REWRITTEN = "rewritten"
-    NOTE = "note"
-    LEFT = "left"
-    ERROR = "error"
-
-
-@dataclass(frozen=True)
-class Finding:
-    kind: Kind
-    line: int | None
-    message: str
-
-
-@dataclass(frozen=True)
-class Conversion:
-    source: bytes
-    findings: tuple[Finding, ...] = ()
+_TOO_DEEP = f"the code is nested too deeply to convert; the limit is {DEEPEST_NESTING} levels"
 
 
 class BadSource(Exception):
@@ -37,94 +24,87 @@ class BadSource(Exception):
         self.finding = Finding(Kind.ERROR, line, message)
 
 
-def check_syntax(source: bytes) -> ast.Module:
+@dataclass(frozen=True)
+class Source:
+    saved: bytes
+    code: bytes  # as Python 3
+    saved_line: Callable[[int], int]  # of a line of `code`
+    outline: Outline
+    is_tensorflow_1: bool
+    may_have_queues: bool
+    packages: frozenset[str]
+    notes: tuple[Finding, ...]
+
+
+def read(file: Path) -> bytes:
+    """Raises BadSource."""
+    try:
+        with file.open("rb") as stream:
+            saved = stream.read(LARGEST_SOURCE_BYTES + 1)
+    except OSError as error:
+        raise BadSource(None, error.strerror or str(error)) from None
+    if len(saved) > LARGEST_SOURCE_BYTES:
+        raise BadSource(None, f"larger than the limit of {LARGEST_SOURCE_BYTES:,} bytes")
+    if file.suffix.lower() == ".ipynb":
+        raise BadSource(None, "a notebook; export it as a .py file first")
+    return saved
+
+
+def examine(file: Path, saved: bytes) -> Source:
+    """Raises BadSource."""
+    code, notes = saved, []
+    saved_line: Callable[[int], int] = int
+    try:
+        tree = parse(saved)
+    except BadSource as error:
+        translation = python2.translate(saved, file) if error.finding.line else None
+        if translation is None:
+            raise
+        code, saved_line = translation.source, translation.original_line
+        notes = [(error.finding.line or 1, "Python 2 syntax converted"), *translation.notes]
+        tree = parse(code)
+    may_have_queues = queue_api.may_have_queues(code)
+    if may_have_queues:
+        check_nesting(tree)
+    found = survey(tree)
+    notes += [(saved_line(line), note) for line, note in found.notes]
+    return Source(
+        saved,
+        code,
+        saved_line,
+        Outline.of(tree),
+        found.is_tensorflow_1,
+        may_have_queues,
+        found.packages,
+        tuple(Finding(Kind.NOTE, line, note) for line, note in dict.fromkeys(notes)),
+    )
+
+
+def parse(code: bytes) -> ast.Module:
     """Python's own parser is quick, and is the one whose messages people know."""
     try:
         with warnings.catch_warnings(action="ignore"):  # old escapes such as "\d"
-            compile(source, "<script>", "exec", dont_inherit=True)
-            return ast.parse(source)
+            return ast.parse(code)
     except SyntaxError as error:
         raise BadSource(error.lineno or None, f"syntax error: {error.msg}") from None
     except ValueError as error:
         raise BadSource(None, f"not Python source: {error}") from None
     except (RecursionError, MemoryError):
-        raise BadSource(None, "the code is nested too deeply to convert") from None
+        raise BadSource(None, _TOO_DEEP) from None
 
 
-def convert_source(
-    source: bytes,
-    *,
-    is_tensorflow_1: bool | None = None,
-    compat_only: bool = False,
-    outside_user: pipelines.OutsideUser = lambda name: None,
-) -> Conversion:
-    """Raises BadSource. `is_tensorflow_1` is by default judged from the names that it uses."""
-    if is_tensorflow_1 is None:
-        is_tensorflow_1 = runnable.is_tensorflow_1(check_syntax(source))
-    may_have_queues = not compat_only and queue_api.may_have_queues(source)
-    if not (is_tensorflow_1 or may_have_queues):
-        return Conversion(source)
+def check_compiles(code: bytes) -> None:
+    """Finds what parsing alone does not, such as a `return` outside a function."""
     try:
-        module = cst.parse_module(source)
-        if module.bytes != source:
-            raise BadSource(None, "its layout cannot be kept, so it is not rewritten")
-        findings: list[Finding] = []
-        if may_have_queues:
-            module, findings = _convert_queues(module, outside_user)
-        kinds = {finding.kind for finding in findings}
-        if Kind.LEFT in kinds and Kind.REWRITTEN not in kinds:
-            return Conversion(source, tuple(findings))
-        converted = runnable.make_runnable(module, switch_import=is_tensorflow_1).bytes
-    except cst.ParserSyntaxError as error:
-        raise BadSource(error.raw_line, f"syntax error: {error.message}") from None
-    except RecursionError:
-        raise BadSource(None, "the code is nested too deeply to convert") from None
-    if converted != source:
-        try:
-            check_syntax(converted)
-        except BadSource as error:
-            raise BadSource(
-                None, f"the rewrite would not compile ({error}), so it is dropped"
-            ) from None
-    return Conversion(converted, tuple(findings))
+        with warnings.catch_warnings(action="ignore"):
+            compile(code, "<script>", "exec", dont_inherit=True)
+    except SyntaxError as error:
+        raise BadSource(error.lineno, f"syntax error: {error.msg}") from None
 
 
-def _convert_queues(
-    module: cst.Module, outside_user: pipelines.OutsideUser
-) -> tuple[cst.Module, list[Finding]]:
-    original = Script(module)
-    queues = pipelines.rewrite(original, outside_user)
-    findings = [Finding(Kind.LEFT, original.line(left.node), left.reason) for left in queues.left]
-    if not queues.rewritten:
-        return module, findings
-    for producer in queues.rewritten:
-        findings.append(
-            Finding(Kind.REWRITTEN, original.line(producer), "queue pipeline to tf.data")
-        )
-    findings += _what_may_still_fail(original)
-
-    module = runnable.add_tfpipe_import(queues.edits.apply())
-    rewritten = Script(cst.parse_module(module.code))
-    loops = feeds.remove_round_trips(rewritten)
-    # The rewrite neither adds nor reorders runs, so the n-th is still the n-th.
-    line = dict(zip(_runs(rewritten), map(original.line, _runs(original)), strict=True))
-    for fetch in loops.removed:
-        message = "feed round trip removed; the model reads the batch directly"
-        findings.append(Finding(Kind.NOTE, line[fetch], message))
-    for left in loops.left:
-        findings.append(Finding(Kind.NOTE, line[left.node], f"feed round trip kept: {left.reason}"))
-    result = loops.edits.apply().with_changes(encoding=module.encoding)
-    return result, sorted(findings, key=lambda finding: finding.line or 0)
-
-
-def _runs(script: Script) -> list[cst.CSTNode]:
-    return [call for call in script.find(cst.Call) if nodes.method_name(call) in ("run", "eval")]
-
-
-def _what_may_still_fail(script: Script) -> list[Finding]:
-    called = {script.qualified(call): call for call in reversed(script.find(cst.Call))}
-    notes = {}
-    for name, call in called.items():
-        if name.startswith(("tf.contrib.", "tf.layers.")):
-            notes[call] = f"today's TensorFlow has no {name}; replace it by hand"
-    return [Finding(Kind.NOTE, script.line(call), text) for call, text in notes.items()]
+def check_nesting(tree: ast.AST) -> None:
+    level = [tree]
+    for _ in range(DEEPEST_NESTING):
+        if not (level := [child for node in level for child in ast.iter_child_nodes(node)]):
+            return
+    raise BadSource(getattr(level[0], "lineno", None), _TOO_DEEP)

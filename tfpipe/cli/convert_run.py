@@ -1,0 +1,133 @@
+"""`tfpipe convert`: converts, verifies, writes, and chooses the exit status."""
+
+import argparse
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tfpipe.cli import convert_text, verify
+from tfpipe.cli.output import BAD_INPUT, DONE, FAILED, count, prints_json, say, write_json
+from tfpipe.convert.findings import Kind
+from tfpipe.convert.project import FileResult, convert_files, find_files
+from tfpipe.convert.write import CannotWrite, NewFile, write_together
+
+_FORMAT_VERSION = 1
+
+
+def run(arguments: argparse.Namespace) -> int:
+    output, script = arguments.output, arguments.verify
+    if script and not os.path.isfile(script):
+        say(f"{script}: error: no such file")
+        return BAD_INPUT
+    paths = arguments.paths or [script.parent]
+    files = find_files(paths, skip=output)
+    if not files:
+        say(f"{paths[0]}: error: no Python files found")
+        return BAD_INPUT
+    targets = {file: output / place if output else file for file, place in files.items()}
+    if output and (clash := _clash(targets)):
+        say(clash)
+        return BAD_INPUT
+
+    results = convert_files(
+        [*files], compat_only=arguments.compat_only, standalone=arguments.standalone
+    )
+    shows_diff = not (
+        arguments.check or arguments.in_place or output or prints_json(arguments.json)
+    )
+    for result in results:
+        if shows_diff and result.changed:
+            convert_text.print_diff(result)
+        convert_text.print_findings(result, arguments.check)
+    document = convert_text.as_json(results)
+    verified = DONE
+    if script:
+        verified, document["verify"] = _verify(arguments, results)
+
+    written, failures = 0, 0
+    if verified == DONE and (output or arguments.in_place):
+        written, failures = _write(results, targets, unchanged_too=bool(output))
+    found = convert_text.counts(results)
+    remaining = found[Kind.LEFT] + arguments.check * (found[Kind.REWRITTEN] + found[Kind.LIFTED])
+    if arguments.check:
+        say(f"{count(remaining, 'queue pipeline')} in {count(len(results), 'file')}.")
+    else:
+        _print_summary(arguments, results, written, verified)
+    status = BAD_INPUT if found[Kind.ERROR] or failures else FAILED if remaining else DONE
+    if arguments.json:
+        status = max(
+            status, write_json(arguments.json, "tfpipe-convert", _FORMAT_VERSION, document)
+        )
+    return max(status, verified)
+
+
+def _verify(
+    arguments: argparse.Namespace, results: Sequence[FileResult]
+) -> tuple[int, dict[str, Any]]:
+    def by_path(found: Sequence[FileResult]) -> dict[Path, bytes]:
+        return {Path(os.path.realpath(r.path)): r.after for r in found if r.after is not None}
+
+    # Files that were not named have to run too, on both sides.
+    files = find_files(
+        [*(result.path for result in results), arguments.verify.parent], arguments.output
+    )
+    original = by_path(convert_files([*files], compat_only=True))
+    converted = original | by_path(results)
+    return verify.run(arguments.verify, arguments.passed_on, arguments.batches, original, converted)
+
+
+def _write(
+    results: Sequence[FileResult], targets: Mapping[Path, Path], unchanged_too: bool
+) -> tuple[int, int]:
+    """Returns how many changed files were written, and how many writes failed."""
+    pending = {r.path: r for r in results if r.after is not None and (r.changed or unchanged_too)}
+    written = failures = 0
+    while pending:
+        _, first = pending.popitem()
+        group = [first, *(pending.pop(path) for path in first.together_with if path in pending)]
+        try:
+            write_together([NewFile(targets[r.path], r.after or b"", r.path) for r in group])
+            written += sum(result.changed for result in group)
+        except CannotWrite as error:
+            failures += 1
+            names = ", ".join(sorted(str(result.path) for result in group))
+            say(
+                f"{error}; a pipeline spans {names}, so none is changed"
+                if group[1:]
+                else str(error)
+            )
+    return written, failures
+
+
+def _print_summary(
+    arguments: argparse.Namespace, results: Sequence[FileResult], written: int, verified: int
+) -> None:
+    parts = [] if arguments.compat_only else [convert_text.pipelines_line(results)]
+    if verified != DONE and (arguments.output or arguments.in_place):
+        parts.append("Nothing was written, because --verify did not pass.")
+    elif arguments.output:
+        parts.append(f"{count(written, 'file')} changed in the copy under {arguments.output}.")
+    elif arguments.in_place:
+        parts.append(f"{count(written, 'file')} changed.")
+    elif any(result.changed for result in results):
+        parts.append("Nothing was written; use --in-place or --output DIR.")
+    else:
+        parts.append("Nothing to change.")
+    say(" ".join(parts))
+    if packages := convert_text.packages(results):
+        say(f"To run the result: pip install {' '.join(packages)}")
+
+
+def _clash(targets: Mapping[Path, Path]) -> str | None:
+    """Why the copies cannot all be written, if one would replace a source or another copy."""
+    owners = {os.path.realpath(file): file for file in targets}
+    sources = set(owners)
+    for file, target in targets.items():
+        copy = os.path.realpath(target)
+        if copy in sources:
+            return f"{file}: error: --output would overwrite {owners[copy]}; use --in-place"
+        if owners.setdefault(copy, file) != file:
+            advice = "name their common folder instead"
+            return f"{file}: error: its copy would replace that of {owners[copy]}; {advice}"
+    return None

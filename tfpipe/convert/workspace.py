@@ -1,0 +1,42 @@
+"""Files that import one another, and the changes that converting their queues makes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from tfpipe.convert.findings import Finding
+from tfpipe.convert.modules import Modules, closure
+from tfpipe.convert.source import Source
+
+
+@dataclass(frozen=True)
+class Workspace:
+    modules: Modules
+    sources: Mapping[Path, Source]
+    unreadable: Mapping[Path, bytes]
+    writable: Sequence[Path]
+    shown: Mapping[Path, Path]  # each path as the user gave it
+    is_standalone: bool
+
+    def place(self, file: Path, line: int, seen_from: Path) -> str:
+        line = self.sources[file].saved_line(line)
+        return f"line {line}" if file == seen_from else f"{self.shown[file]}:{line}"
+
+
+@dataclass
+class Changes:
+    code: dict[Path, bytes] = field(default_factory=dict)
+    findings: dict[Path, list[Finding]] = field(default_factory=dict)
+    spans: list[set[Path]] = field(default_factory=list)  # the files of each pipeline
+
+    def say(self, file: Path, finding: Finding) -> None:
+        self.findings.setdefault(file, []).append(finding)
+
+    def together_with(self, file: Path) -> set[Path]:
+        return closure([file], lambda one: [f for span in self.spans if one in span for f in span])
+
+    def outdates(self, file: Path, read: Source, note: Finding) -> bool:
+        name = "bucket_by_sequence_length"
+        return name in note.message and f"training.{name}".encode() not in self.code.get(
+            file, read.code
+        )
