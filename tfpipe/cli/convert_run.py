@@ -1,6 +1,7 @@
 """`tfpipe convert`: converts, verifies, writes, and chooses the exit status."""
 
 import argparse
+import gc
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -30,6 +31,7 @@ def run(arguments: argparse.Namespace) -> int:
         say(clash)
         return BAD_INPUT
 
+    gc.set_threshold(100_000)  # syntax trees are many small objects, and few are garbage
     results = convert_files(
         [*files], compat_only=arguments.compat_only, standalone=arguments.standalone
     )

@@ -8,7 +8,6 @@ from pathlib import Path
 from tfpipe.convert import source
 from tfpipe.convert.findings import Finding, Kind
 from tfpipe.convert.modules import Modules
-from tfpipe.convert.port.rewrite import make_runnable
 from tfpipe.convert.source import BadSource, Source
 from tfpipe.convert.workspace import Changes, Workspace
 
@@ -144,8 +143,7 @@ def _finish(
         found = [Finding(Kind.ERROR, None, reason)]
     if errors := tuple(finding for finding in found if finding.kind is Kind.ERROR):
         return FileResult(name, None, None, errors)
-    if is_old or read.packages or (packages and b"tensorflow" in code):
-        code = make_runnable(code, switch_import=is_old, packages=packages)
+    code = read.runnable(code, is_old, packages)
     # A note on a call that has been rewritten no longer holds.
     notes = [note for note in read.notes if not changes.outdates(file, read, note)]
     findings = sorted([*found, *notes], key=lambda finding: finding.line or 0)

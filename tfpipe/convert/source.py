@@ -2,7 +2,7 @@
 
 import ast
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,11 +10,13 @@ from tfpipe.convert import queue_api
 from tfpipe.convert.findings import Finding, Kind
 from tfpipe.convert.modules import Outline
 from tfpipe.convert.port import python2
+from tfpipe.convert.port.rewrite import make_runnable
 from tfpipe.convert.port.survey import survey
 
 LARGEST_SOURCE_BYTES = 1_000_000
 DEEPEST_NESTING = 300
 
+_KERAS = frozenset({"tf_keras"})  # the one package that changes how other files are ported
 _TOO_DEEP = f"the code is nested too deeply to convert; the limit is {DEEPEST_NESTING} levels"
 
 
@@ -34,6 +36,17 @@ class Source:
     may_have_queues: bool
     packages: frozenset[str]
     notes: tuple[Finding, ...]
+    # `code` made runnable for the likeliest projects, which spares a second parse.
+    ported: Mapping[frozenset[str], bytes]
+
+    def runnable(self, code: bytes, is_tensorflow_1: bool, packages: frozenset[str]) -> bytes:
+        """`code` is this file's, perhaps with its queues converted."""
+        keras = packages & _KERAS
+        if code is self.code and keras in self.ported:
+            return self.ported[keras]
+        if is_tensorflow_1 or self.packages or (keras and b"tensorflow" in code):
+            return make_runnable(code, switch_import=is_tensorflow_1, packages=keras)
+        return code
 
 
 def read(file: Path) -> bytes:
@@ -77,6 +90,10 @@ def examine(file: Path, saved: bytes) -> Source:
         may_have_queues,
         found.packages,
         tuple(Finding(Kind.NOTE, line, note) for line, note in dict.fromkeys(notes)),
+        {
+            keras: make_runnable(code, switch_import=True, packages=keras, surveyed=found)
+            for keras in ((frozenset(), _KERAS) if found.is_tensorflow_1 else ())
+        },
     )
 
 
