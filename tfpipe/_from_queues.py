@@ -57,4 +57,6 @@ def from_queues(build: Callable[[], Any]) -> tf.data.Dataset:
             sharing.require_no_rivals(builder.draws, builder.runners, graph)
         except Refusal as refusal:
             raise ValueError(f"tfpipe.from_queues: {refusal}") from None
+        if builder.has_state:  # optimize never runs state early, but the queues did
+            dataset = dataset.prefetch(2)
     return datasets.owning(dataset, outside.owned)

@@ -19,6 +19,8 @@ from tfpipe.queues.outside import SameGraph
 from tfpipe.queues.refusal import Refusal, named
 from tfpipe.queues.streams import Builder
 
+_BATCHES_AHEAD, _RECORDS_AHEAD = 2, 32
+
 _Nest = TypeVar("_Nest")
 _log = logging.getLogger("tfpipe")
 
@@ -47,11 +49,18 @@ def lift(tensors: _Nest) -> _Nest:
         result = nests.replaced(tensors, lambda t: _handle(t) if t.op in draws else t)
         try:
             with tf.control_dependencies(None), tf.name_scope("tfpipe_lift"):
-                _lift(draws)
+                _lift_on_host(draws)
         except Refusal as refusal:
             _log.warning("tfpipe: not lifted: %s", refusal)
             return tensors
     return cast(_Nest, result)
+
+
+def _lift_on_host(draws: list[tf.Operation]) -> None:
+    """In the job and task of the draws, whichever device the caller's scope names."""
+    task = tf.DeviceSpec.from_string(draws[0].device).replace(device_type=None, device_index=None)
+    with tf.device(None), tf.device(task.to_string()):
+        _lift(draws)
 
 
 def _handle(tensor: tf.Tensor) -> tf.Tensor:
@@ -219,11 +228,7 @@ def _carry_out(plan: _Plan, feeds: list[Feed]) -> None:
 def _new_feed(plan: _Plan) -> Feed:
     assert plan.stream is not None
     builder, draw = plan.builder, plan.draws[0]
-    if builder.does_work and not builder.is_optimized:
-        dataset = optimize(plan.stream.dataset)
-    else:
-        with tf.device("/device:CPU:0"):
-            dataset = plan.stream.dataset.prefetch(2)
+    dataset = _tuned(plan.stream.dataset, builder, draw)
     is_optimized = builder.does_work or builder.is_optimized
     recipe: Any = fills.recipe(draw) if draw.type in wiring.BATCH_DEQUEUES else None
     iterator, starter = make_iterator(dataset, may_use_gpu=is_optimized)
@@ -240,3 +245,19 @@ def _new_feed(plan: _Plan) -> Feed:
     )
     feed.add_starter(starter)
     return feed
+
+
+def _tuned(dataset: tf.data.Dataset, builder: Builder, draw: tf.Operation) -> tf.data.Dataset:
+    if builder.does_work and not builder.is_optimized:
+        dataset = optimize(dataset)
+        if not builder.has_state:
+            return dataset
+    with tf.device("/device:CPU:0"):
+        if builder.does_work or builder.is_optimized:
+            # optimize never runs state early, but the queues did.
+            return dataset.prefetch(_BATCHES_AHEAD)
+        # For single records, the autotuner's timing costs as much as the reading.
+        options = tf.data.Options()
+        options.autotune.enabled = False
+        ahead = dataset if draw.type in wiring.READS else dataset.prefetch(_RECORDS_AHEAD)
+        return ahead.with_options(options)

@@ -19,6 +19,7 @@ def folder(tmp_path_factory):
             "id,word\n" + "".join(f"{n},w{n}\n" for n in numbers)
         )
         Path(folder, f"{name}.bin").write_bytes(b"HH" + b"".join(bytes([n] * 5) for n in numbers))
+    write_records(folder / "long.tfr", range(20))
     for number in range(7):
         Path(folder, f"{number}.png").write_bytes(png(number))
     return folder

@@ -176,3 +176,12 @@ def test_training_loops_restore_a_checkpoint_of_the_original(tf1, loop):
                 session.run(step)
                 supervisor.saver.save(session, f"{logs}/lifted")
         assert tf.train.load_variable(logs, weight.op.name) == 1 - 2 * 1.5
+
+
+def test_a_lift_under_a_gpu_scope_keeps_its_work_on_the_cpu(tf1):
+    def build(lift):
+        batch = tf.train.batch(example(), 4)
+        with tf.device("/gpu:0"):
+            return lift(batch)
+
+    same_order(build)

@@ -10,7 +10,6 @@ from tests.queues import running
 from tests.queues.parts import (
     COUNT,
     FEATURES,
-    RECORDS,
     bucketed,
     decoded,
     example,
@@ -23,7 +22,7 @@ from tests.queues.running import both, same_examples, same_order
 
 GZIP = tf.io.TFRecordOptions("GZIP")
 READERS = {
-    "records": (RECORDS, tf.TFRecordReader),
+    "records": (["b.rec", "long.tfr"], tf.TFRecordReader),
     "compressed": (["a.gz", "b.gz"], lambda: tf.TFRecordReader(options=GZIP)),
     "lines": (["a.csv", "b.csv"], lambda: tf.TextLineReader(skip_header_lines=1)),
     "fixed": (["a.bin", "b.bin"], lambda: tf.FixedLengthRecordReader(5, header_bytes=2)),

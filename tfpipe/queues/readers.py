@@ -10,6 +10,7 @@ from tfpipe.queues import wiring
 from tfpipe.queues.refusal import Refusal
 
 _TFRECORD_FRAME = 16  # bytes of length and checksums around each record
+_KEYS_AT_ONCE = 16  # a function call for each key would cost more than the reading
 
 
 def records(
@@ -33,23 +34,30 @@ def records(
     return paths.interleave(of_file, cycle_length=reader_count)
 
 
-def _key(path: tf.Tensor, position: tf.Tensor) -> tf.Tensor:
-    return tf.strings.join([path, tf.as_string(position)], ":")
+def _keyed(
+    found: tf.data.Dataset, path: tf.Tensor, start: int, step: Callable[[tf.Tensor], tf.Tensor]
+) -> tf.data.Dataset:
+    """Pairs each record with its file and position. `step` says how far each record moves that."""
+
+    @graphs.not_autographed
+    def with_keys(position: tf.Tensor, chunk: tf.Tensor) -> Any:
+        steps = tf.cast(step(chunk), tf.int64)
+        positions = position + tf.cumsum(steps, exclusive=True)
+        keys = tf.strings.join([path, tf.as_string(positions)], ":")
+        return position + tf.reduce_sum(steps), (keys, chunk)
+
+    return found.batch(_KEYS_AT_ONCE).scan(tf.constant(start, tf.int64), with_keys).unbatch()
 
 
 def _numbered(found: tf.data.Dataset, path: tf.Tensor, start: int) -> tf.data.Dataset:
-    pair = graphs.not_autographed(lambda number, record: (_key(path, number), record))
-    return found.enumerate(start).map(pair)
+    return _keyed(found, path, start, lambda chunk: tf.ones(tf.shape(chunk), tf.int64))
 
 
 def _tfrecords(reader: tf.Operation, path: tf.Tensor, keyed: bool) -> tf.data.Dataset:
-    @graphs.not_autographed
-    def with_offset(offset: tf.Tensor, record: tf.Tensor) -> Any:
-        length = tf.cast(tf.strings.length(record), tf.int64)
-        return offset + _TFRECORD_FRAME + length, (_key(path, offset), record)
-
     found = tf.data.TFRecordDataset(path, reader.get_attr("compression_type").decode())
-    return found.scan(tf.constant(0, tf.int64), with_offset) if keyed else found
+    if not keyed:
+        return found
+    return _keyed(found, path, 0, lambda chunk: tf.strings.length(chunk) + _TFRECORD_FRAME)
 
 
 def _lines(reader: tf.Operation, path: tf.Tensor, keyed: bool) -> tf.data.Dataset:

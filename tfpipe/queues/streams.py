@@ -41,6 +41,7 @@ class Builder:
     # The draws on the way, which the script may also use by itself.
     inner: list[tuple[Sequence[tf.Operation], Callable[[], Stream]]] = field(default_factory=list)
     does_work: bool = False  # it batches or decodes
+    has_state: bool = False  # it runs Python, for one
     is_optimized: bool = False  # it continues a dataset that was
     _ends: int = 0  # how many sources so far are not endless
 
@@ -72,7 +73,8 @@ class Builder:
             self.inner.append((draws, partial(make, is_keyed)))
         for region in regions:
             self.variables.update(region.variables)
-            self.does_work |= region.is_costly or Effect.STATE in region.effects.values()
+            self.has_state |= Effect.STATE in region.effects.values()
+            self.does_work |= region.is_costly or self.has_state
         # Two copies of a seeded op would repeat each other's draws.
         self._claim(
             op for b in branches for op, e in b.region.effects.items() if e is Effect.SEEDED
