@@ -68,7 +68,7 @@ def _failure(error: BaseException) -> Failed:
     place = f" at {frames.place(stack[-1].filename, stack[-1].lineno)}" if stack else ""
     # TensorFlow appends the stack that made the op, which is mostly its own.
     text = "".join(traceback.format_exception_only(error)).partition("Original stack trace")[0]
-    return Failed(f"it raised {type(error).__name__}{place}", "".join(stack.format()) + text)
+    return Failed(f"it raised {type(error).__name__}{place}", frames.as_text(stack) + text)
 
 
 def _attend(pipe: Connection, send: Callable[[Any], None]) -> None:
@@ -77,7 +77,7 @@ def _attend(pipe: Connection, send: Callable[[Any], None]) -> None:
         while pipe.recv():
             main_thread = sys._current_frames()[threading.main_thread().ident or 0]
             stack = frames.users(traceback.extract_stack(main_thread))
-            send(Failed("it hung", "".join(stack.format())))
+            send(Failed("it hung", frames.as_text(stack)))
     os.killpg(0, signal.SIGKILL)
 
 

@@ -46,8 +46,8 @@ def restrict(scratch: Scratch, on_skip: Callable[[str], None]) -> None:
         return system(replacement(os.fsdecode(command)) or command)
 
     def popen(process: Any, args: Any, *more: Any, **options: Any) -> None:
-        words = [args] if isinstance(args, str | bytes | os.PathLike) else list(args)
-        words = [os.fsdecode(word) for word in words]
+        given = [args] if isinstance(args, str | bytes | os.PathLike) else args
+        words = [os.fsdecode(word) for word in given]
         line = words[0] if options.get("shell") else shlex.join(words)
         # multiprocessing does not come this way, so its workers do start.
         if instead := replacement(line, options.get("cwd")):

@@ -6,6 +6,8 @@ import sysconfig
 import traceback
 from pathlib import Path
 
+from tfpipe.launch import overlay
+
 OWN_CODE = str(Path(__file__).parents[1]) + os.sep
 
 _STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
@@ -23,5 +25,20 @@ def users(stack: traceback.StackSummary) -> traceback.StackSummary:
     return traceback.StackSummary.from_list([frame for frame in stack if is_users(frame.filename)])
 
 
+def as_text(stack: traceback.StackSummary) -> str:
+    """As in a traceback, with the line numbers of the files on disk."""
+    entries = [
+        (
+            frame.filename,
+            overlay.line_on_disk(frame.filename, frame.lineno or 0),
+            frame.name,
+            frame.line,
+        )
+        for frame in stack
+    ]
+    return "".join(traceback.format_list(entries))
+
+
 def place(file: str, line: int | None) -> str:
+    line = overlay.line_on_disk(file, line or 0)
     return f"{os.path.normpath(file).removeprefix(_START + os.sep)}:{line}"

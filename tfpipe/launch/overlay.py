@@ -11,6 +11,8 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
+from tfpipe.launch import lines
+
 _sources: dict[str, bytes] = {}
 
 
@@ -28,9 +30,9 @@ def install(sources: Mapping[Path, bytes]) -> None:
         """For tracebacks, and for AutoGraph, which would otherwise convert the file on disk."""
         if (source := _sources.get(os.path.realpath(filename))) is None:
             return lines_from_disk(filename, module_globals)
-        lines = io.StringIO(importlib.util.decode_source(source)).readlines()
-        linecache.cache[filename] = (len(source), None, lines, filename)
-        return lines
+        text = io.StringIO(importlib.util.decode_source(source)).readlines()
+        linecache.cache[filename] = (len(source), None, text, filename)
+        return text
 
     SourceFileLoader.get_code = get_code  # type: ignore[assignment]
     linecache.updatecache = read_lines
@@ -39,6 +41,13 @@ def install(sources: Mapping[Path, bytes]) -> None:
 def source_of(file: str) -> bytes:
     source = _sources.get(os.path.realpath(file))
     return Path(file).read_bytes() if source is None else source
+
+
+def line_on_disk(file: str, line: int) -> int:
+    """The user looks at the file, and not at the source that ran in its place."""
+    if (source := _sources.get(os.path.realpath(file))) is None or not os.path.isfile(file):
+        return line
+    return lines.follow(line, source, Path(file).read_bytes()).start
 
 
 def overlaid_files() -> list[str]:

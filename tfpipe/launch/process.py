@@ -93,7 +93,7 @@ class Child:
 
     def _died(self) -> ScriptError:
         try:
-            status = self._process.wait(5)
+            status = self._process.wait(5) or 0
         except psutil.TimeoutExpired:
             return self._error("it replaced itself with another program", "")
         if status < 0:

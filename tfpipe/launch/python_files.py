@@ -3,10 +3,12 @@
 import builtins
 import errno
 import functools
+import gc
 import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any, Self
 
 from tfpipe.launch.scratch import Scratch
@@ -48,6 +50,9 @@ def redirect(scratch: Scratch) -> None:
             for key, value in list(getattr(module, "__dict__", {}).items()):
                 if id(value) in wrappers:
                     setattr(module, key, wrappers[id(value)])
+    for function in gc.get_objects():  # and tempfile keeps its own as a default argument
+        if type(function) is FunctionType and function.__defaults__:
+            function.__defaults__ = tuple(wrappers.get(id(v), v) for v in function.__defaults__)
     for supported in (os.supports_follow_symlinks, os.supports_fd, os.supports_dir_fd):
         supported |= {wrappers[id(real)] for real in supported if id(real) in wrappers}
     sys.addaudithook(functools.partial(_refuse_other_writes, scratch))

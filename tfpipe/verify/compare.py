@@ -46,6 +46,10 @@ def add_pinned(judgement: Judgement, pinned: Pair | None, why_not: str = "") -> 
         return
     judgement.pinned = pinned
     judgement.findings += examples.when_pinned(pinned)
+    old = judgement.pair.old
+    is_plain = not any(ours.is_random for ours, _ in judgement.pair.columns.values())
+    if is_plain and (old.ended or old.facts.coverage >= 2):
+        judgement.check = Check.EXAMPLES  # but for a dropped remainder, or what a buffer kept
 
 
 def add_links(judgements: list[Judgement]) -> None:

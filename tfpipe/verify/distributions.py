@@ -16,11 +16,13 @@ from tfpipe.verify.stream import Array, Column
 FALSE_ALARMS = 1e-4  # over all the tests of one verification
 
 _BLOCKS = 16
+_SHORT_BLOCKS = 64  # for terms made of differences, in which slow drift cancels
 _QUANTILES = (0.05, 0.25, 0.5, 0.75, 0.95)
 _SMALLEST_SHIFT = 0.1  # in the share of examples on one side of a quantile
 _SMALLEST_LINK = 0.3  # a correlation
 _SMALLEST_LOSS = 0.15
 _SMALLEST_CLUMPING = 0.5
+_SMALLEST_SHARING = 0.3
 
 
 def threshold(columns: list[Column]) -> float:
@@ -46,7 +48,7 @@ def shifted(old: Array, new: Array, limit: float) -> str | None:
     cuts = np.quantile(np.concatenate([old, new]), _QUANTILES, axis=0)
     # A ramp and not a step, or rounding would move every example that lies on a quantile.
     terms = [((x[:, None] - cuts) * 10).clip(-0.5, 0.5).reshape(len(x), -1) for x in (old, new)]
-    change = np.abs(_significant(*terms, limit))
+    change = np.abs(_significant(terms, limit))
     if change.max() < _SMALLEST_SHIFT:
         return None
     feature = int(change.argmax()) % old.shape[1]
@@ -72,7 +74,7 @@ def link_lost(
     # For unit variances, half the squared gap is one less the correlation, with far less noise.
     signs = np.sign(old[rows, columns])
     terms = [(a[:, rows] - signs * b[:, columns]) ** 2 / 2 for a, b in steps]
-    loss = _significant(*terms, limit)
+    loss = _significant(terms, limit, _SHORT_BLOCKS)
     if loss.max() < _SMALLEST_LOSS:
         return None
     worst = rows[loss.argmax()], columns[loss.argmax()]
@@ -83,7 +85,7 @@ def more_sorted(old: Array, new: Array, limit: float) -> bool:
     """Whether neighbours are much more alike than they were."""
     terms = [np.diff(x, axis=0) ** 2 / 2 / np.maximum(x.var(0), 0.25) for x in (old, new)]
     varies = (old.var(0) > 0.25) & (new.var(0) > 0.25)
-    return bool((-_significant(*terms, limit) * varies).max() > _SMALLEST_CLUMPING)
+    return bool((-_significant(terms, limit) * varies).max() > _SMALLEST_CLUMPING)
 
 
 def shared_by_batch(old: Array, new: Array, size: int, limit: float) -> bool:
@@ -94,8 +96,9 @@ def shared_by_batch(old: Array, new: Array, size: int, limit: float) -> bool:
     terms = []
     for x in (old, new):
         gaps = ((x[half:] - x[:-half]) ** 2 / 2)[: batches * size].reshape(batches, size, -1)
-        terms.append(gaps[:, -half:].mean(1) - gaps[:, :half].mean(1))
-    return bool(_significant(*terms, limit).max() > _SMALLEST_CLUMPING)
+        within, across = gaps[:, :half].mean(1), gaps[:, -half:].mean(1)
+        terms.append((across - within) / (across + within + 0.01))
+    return bool(_significant(terms, limit, _SHORT_BLOCKS).max() > _SMALLEST_SHARING)
 
 
 def _steps(features: Array) -> Array:
@@ -104,17 +107,18 @@ def _steps(features: Array) -> Array:
     return scaled
 
 
-def _significant(old: Array, new: Array, limit: float) -> Array:
+def _significant(old_and_new: list[Array], limit: float, count: int = _BLOCKS) -> Array:
     """How far the mean of each term has risen, or 0 where chance could explain it."""
-    if min(len(old), len(new)) < _BLOCKS:
+    old, new = old_and_new
+    if (count := min(count, len(old), len(new))) < _BLOCKS:
         return np.zeros(old.shape[1])
     variances = []
     for terms in (old, new):
-        blocks = np.array([block.mean(0) for block in np.array_split(terms, _BLOCKS)])
-        variances.append(np.maximum(blocks.var(0, ddof=1) / _BLOCKS, terms.var(0) / len(terms)))
+        blocks = np.array([block.mean(0) for block in np.array_split(terms, count)])
+        variances.append(np.maximum(blocks.var(0, ddof=1) / count, terms.var(0) / len(terms)))
     change = new.mean(0) - old.mean(0)
     total = variances[0] + variances[1] + 1 / min(len(old), len(new)) ** 2
     # Student's t with the freedom of one side's blocks, in Wallace's approximation.
-    freedom = _BLOCKS - 1
+    freedom = count - 1
     needed = freedom * math.expm1(limit**2 / (freedom - 0.5))
     return np.where(change**2 / total > needed, change, 0)

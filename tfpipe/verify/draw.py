@@ -161,7 +161,7 @@ class _Drawer:
             stream.problem = f"gave no batch for {self._scene.request.patience_s:.0f} s"
             return None
         except tf.errors.OpError as error:
-            stream.problem = f"failed after {stream.counted:,} examples: {_brief(error)}"
+            stream.problem = f"failed after {stream.counted:,} examples: {brief(error)}"
             return None
         shapes = [shape for shape in map(sketch.shape_of, batch.values()) if shape]
         rows = shapes[0][0] if stream.is_batched and shapes else 1
@@ -186,9 +186,9 @@ def _size(value: Any) -> int:
     return array.nbytes + (sum(map(len, array.flat)) if array.dtype == object else 0)
 
 
-def _brief(error: Any) -> str:
+def brief(error: Exception) -> str:
     """TensorFlow wraps the cause in the names of nodes and in the stack that made them."""
-    lines = [line.strip() for line in error.message.partition("Original stack")[0].splitlines()]
+    lines = [line.strip() for line in str(error).partition("Original stack")[0].splitlines()]
     wrapping = ("[[", "Graph execution error", "Detected at", "File ", "Node: ")
     causes = [line for line in lines if line and not line.startswith(wrapping)]
     return f"{type(error).__name__}: {' '.join(causes[-3:])[-400:]}"

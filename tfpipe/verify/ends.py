@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import TypeAlias
 
 import tensorflow as tf
 
@@ -17,7 +18,7 @@ _OPENS_SPARSE = ("TakeManySparseFromTensorsMap", "DeserializeSparse", "Deseriali
 _PROBE = os.path.join(frames.OWN_CODE, "passes")
 _LIFT = os.path.join(frames.OWN_CODE, "_lift")
 
-Output = tf.Tensor | tuple[tf.Tensor, ...]
+Output: TypeAlias = tf.Tensor | tuple[tf.Tensor, ...]
 
 
 @dataclass
@@ -48,10 +49,10 @@ class End:
 def find(wires: Wiring, drawn: set[tf.Operation]) -> list[End]:
     """In the order they were made. Reads that share a stream are the towers of one pipeline."""
     enqueues = {op for fillers in wires.fillers.values() for op in fillers if wiring.is_enqueue(op)}
-    inner, inner_and_live = ancestors(enqueues), ancestors(enqueues - wires.lifted)
+    inner = ancestors(enqueues)  # with the iterators that a lift adds for single examples
     ends: list[End] = []
     for op in filter(wiring.is_read, wires.ops):
-        if op in (inner_and_live if wiring.is_get_next(op) else inner) or _made_in(op, _PROBE):
+        if op in inner or _made_in(op, _PROBE):
             continue
         if wires.is_abandoned(op) or wiring.sources_of(op) <= wires.for_training:
             continue
@@ -111,19 +112,6 @@ def is_fed_by_python(end: End, wires: Wiring, run_by_script: set[tf.Operation]) 
         if not any(op in wires.threads for op in fillers) and run_by_script.isdisjoint(once):
             return True
     return False
-
-
-def only_feeds_summaries(end: End) -> bool:
-    seen, pending = set(), list(end.towers)
-    while pending:
-        op = pending.pop()
-        if op in seen or op.type.endswith("Summary"):
-            seen.add(op)
-            continue
-        seen.add(op)
-        pending += [user for tensor in op.outputs for user in tensor.consumers()]
-    summaries = [op for op in seen if op.type.endswith("Summary")]
-    return bool(summaries) and seen <= ancestors(summaries)
 
 
 def _made_in(op: tf.Operation, code: str) -> bool:

@@ -43,18 +43,22 @@ def what_changed(pair: Pair, numbers: Numbers) -> str:
             return f"{name} has other values: {1 - share:.0%} of them are not in the original"
     for first, second in itertools.combinations(numbers, 2):
         old, new = identity.of_rows([numbers[first], numbers[second]])
-        is_known = np.isin(*numbers[first][::-1]) & np.isin(*numbers[second][::-1])
-        if (wrong := (is_known & ~np.isin(new, old)).sum()) and np.isin(*numbers[first]).all() | (
-            wrong > len(new) / 100
-        ):
+        is_known = _is_known(numbers[first]) & _is_known(numbers[second])
+        wrong = (is_known & ~np.isin(new, old)).sum()
+        if wrong > (0 if is_known.all() else len(new) / 100):
             return f"{first} and {second} are paired differently in {wrong:,} examples"
     old, new = identity.of_rows(numbers.values())
     lost, gained = len(np.setdiff1d(old, new)), len(np.setdiff1d(new, old))
     if lost or gained:
         return f"{lost:,} examples are missing, and {gained:,} are new"
-    if all(np.array_equal(*each) for each in numbers.values()):
+    if all(np.array_equal(old, new) for old, new in numbers.values()):
         return "the same examples come in batches of other shapes"
     return "the same examples come in another order, or other numbers of times"
+
+
+def _is_known(numbers: list[Array]) -> Array:
+    """For each example of the new stream, whether the old one has it."""
+    return np.isin(numbers[1], numbers[0])
 
 
 def other_examples(pair: Pair, numbers: Numbers) -> Iterator[Finding]:
@@ -119,9 +123,9 @@ def when_pinned(pair: Pair) -> Iterator[Finding]:
         key = max(numbers, key=lambda name: identity.distinct(numbers[name][0]))
         old_keys, new_keys = numbers[key]
         shared = np.intersect1d(old_keys, new_keys)
-        agreed = np.unique(old_keys[np.isin(*rows)])
+        agreed = np.unique(new_keys[_is_known(rows)])
         holds = len(agreed) == len(shared) > 0
-        if not len(shared) and min(old.facts.coverage, 1) < 1:
+        if not len(shared) and old.facts.coverage < 1:
             yield inconclusive("the two drew no example in common; use more --batches")
             return
     else:  # threads may swap neighbours across the end of the sample
@@ -132,7 +136,7 @@ def when_pinned(pair: Pair) -> Iterator[Finding]:
         return
     reason = f"with shuffles and random ops pinned, {what_changed(pair, numbers)}"
     if old.facts.draws or new.facts.draws or old.facts.runs_python:
-        unchanged = {n: each for n, each in numbers.items() if np.isin(*each).mean() > 0.5}
+        unchanged = {n: each for n, each in numbers.items() if _is_known(each).mean() > 0.5}
         if len(unchanged) < len(numbers):
             yield inconclusive(f"{reason}, perhaps through chance that tfpipe cannot pin")
             return
@@ -158,6 +162,8 @@ def partners_changed(key: list[Column], partner: list[Column]) -> bool:
             return None  # it would agree by luck
         return float((expected == partners[is_judged]).mean())
 
-    old = agreement(known_keys, known_partners, ~np.isin(np.arange(len(known_keys)), first))
+    # A pinned run is only a reference: in it, any two streams go in step.
+    own_rows = np.arange(len(known_keys) - len(runs[0][0]), len(known_keys))
+    old = agreement(*runs[0], ~np.isin(own_rows, first))
     new = agreement(*runs[1], np.ones(len(runs[1][0]), bool))
-    return old == 1 and new is not None and new < 0.9
+    return old is not None and new is not None and old > 0.99 and new < 0.8

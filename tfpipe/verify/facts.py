@@ -19,6 +19,7 @@ _DRAWS = re.compile(
     r"|Multinomial|SampleDistorted\w+|\w+CandidateSampler|Rng\w+|Stateful(Uniform|Standard)\w+"
 )
 _READS_FILES = re.compile(r"(TFRecord|TextLine|FixedLengthRecord|CSV)Dataset\w*")
+_YIELD_TENSORS = ("DatasetToSingleElement", "ReduceDataset", "DatasetCardinality")
 _COUNTS_EPOCHS = ("CountUpTo", "ResourceCountUpTo")
 
 
@@ -74,12 +75,17 @@ def gauge(end: End, wires: Wiring) -> Callable[[Any, Facts, int], None]:
     gauges = []
     for queue in _producers(end, wires):
         for enqueue in (op for op in wires.fillers.get(queue, ()) if "Many" in op.type):
+            items = enqueue.inputs[1]
+            while items.op.type in ("Identity", "RandomShuffle"):
+                items = items.op.inputs[0]
+            if any(op.type in _COUNTS_EPOCHS for op in ancestors([items.op])):
+                continue  # to evaluate it would use up an epoch
             reads = [op for op in end.upstream if wiring.is_file_read(op)]
             reads = [op for op in reads if queue in wiring.sources_of(op)]
             readers = {reader for op in reads for reader in wiring.made_by(op.inputs[0])}
             handles = [reader.outputs[0] for reader in readers]
             counts = (
-                tf.shape(enqueue.inputs[1])[0],
+                tf.shape(items)[0],
                 [tf.raw_ops.ReaderNumWorkUnitsCompletedV2(reader_handle=h) for h in handles],
                 [tf.raw_ops.ReaderNumRecordsProducedV2(reader_handle=h) for h in handles],
             )
@@ -153,7 +159,8 @@ class _Nodes:
 
     def everything(self, nodes: Iterable[Any] | None = None) -> Iterator[Any]:
         """With the nodes of the functions that they call."""
-        pending, seen = list(self.by_name.values() if nodes is None else nodes), set()
+        pending = list(self.by_name.values() if nodes is None else nodes)
+        seen: set[str] = set()
         while pending:
             yield (node := pending.pop())
             names = {node.op}
@@ -193,7 +200,7 @@ class _Dataset:
 
     def epochs(self) -> float | None:
         used = {n.name for stage in self._stages for n in self._feeding(stage)}
-        last = [stage for stage in self._stages if stage.name not in used]
+        last = [s for s in self._stages if s.name not in used and s.op not in _YIELD_TENSORS]
         return self._epochs(last[0]) if len(last) == 1 else None
 
     def _feeding(self, node: Any) -> list[Any]:
@@ -207,7 +214,8 @@ class _Dataset:
         return found
 
     def _epochs(self, stage: Any) -> float | None:
-        feeding = self._feeding(stage)[stage.op == "DirectedInterleaveDataset" :]
+        feeding = [node for node in self._feeding(stage) if node.op not in _YIELD_TENSORS]
+        feeding = feeding[stage.op == "DirectedInterleaveDataset" :]  # its first only chooses
         counts = [count for count in map(self._epochs, feeding) if count is not None]
         inner = {node.op for node in self._nodes.everything([stage])} - {stage.op}
         if len(counts) < len(feeding) or stage.op in ("TakeDataset", "TakeWhileDataset"):

@@ -1,12 +1,11 @@
 """Pairs each pipeline of the original with the one that it became, and each tensor likewise."""
 
-import difflib
-import functools
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
+from tfpipe.launch import lines
 from tfpipe.verify.stream import Column, Stream
 
 LineMap = Callable[[str, int], range]
@@ -27,26 +26,14 @@ def line_map(original: Mapping[Path, bytes], converted: Mapping[Path, bytes]) ->
     """Gives the lines of the converted file that took the place of a line of the original."""
     versions = [{os.path.realpath(p): s for p, s in v.items()} for v in (original, converted)]
 
-    @functools.cache
-    def changes(file: str) -> list[tuple[str, int, int, int, int]]:
-        if not all(file in version for version in versions):
-            return []
-        old, new = ([line.strip() for line in v[file].splitlines()] for v in versions)
-        return [*difflib.SequenceMatcher(None, old, new).get_opcodes()]
+    def follow(file: str, line: int) -> range:
+        old, new = (version.get(os.path.realpath(file)) for version in versions)
+        return lines.follow(line, old, new) if old and new else range(line, line + 1)
 
-    def lines(file: str, line: int) -> range:
-        for kind, start, stop, new_start, new_stop in changes(os.path.realpath(file)):
-            if start < line <= stop:
-                if kind != "equal":
-                    return range(new_start + 1, new_stop + 1)
-                line += new_start - start
-                break
-        return range(line, line + 1)
-
-    return lines
+    return follow
 
 
-def match(old: list[Stream], new: list[Stream], lines: LineMap) -> dict[int, int]:
+def match(old: list[Stream], new: list[Stream], follow: LineMap) -> dict[int, int]:
     """Indices into `old` and `new`. The most alike go first, and creation order breaks ties."""
 
     def likeness(a: Stream, b: Stream) -> float:
@@ -54,12 +41,12 @@ def match(old: list[Stream], new: list[Stream], lines: LineMap) -> dict[int, int
         for ours, theirs in zip(a.stack, b.stack, strict=False):
             if (ours.file, ours.function) != (theirs.file, theirs.function):
                 break
-            if theirs.line not in lines(ours.file, ours.line):
+            if theirs.line not in follow(ours.file, ours.line):
                 calls += 0.25
                 break
             calls += 1
         same_specs = sorted(map(str, a.specs)) == sorted(map(str, b.specs))
-        same_role = (a.is_used, a.only_summarized) == (b.is_used, b.only_summarized)
+        same_role = (a.is_used, a.is_batched) == (b.is_used, b.is_batched)
         return calls + same_specs / 2 + same_role * 100 + (a.round == b.round) / 8
 
     scores = {(i, j): likeness(a, b) for i, a in enumerate(old) for j, b in enumerate(new)}

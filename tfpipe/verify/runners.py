@@ -1,5 +1,6 @@
 """Holds back the script's queue runners, so that each pipeline is drawn from its start, alone."""
 
+import functools
 from collections.abc import Collection
 from typing import Any
 
@@ -22,6 +23,12 @@ class Runners:
         def initialize(runner: Any, *args: Any, **kwargs: Any) -> None:
             self._initialize(runner, *args, **kwargs)
             self._all.append(runner)
+            if type(runner).create_threads is not hold_back:  # such as an iterator's starter
+                runner.create_threads = functools.partial(let_through, runner)
+
+        def let_through(runner: Any, sess: Any, *args: Any, **kwargs: Any) -> Any:
+            self.sessions.add(sess)
+            return type(runner).create_threads(runner, sess, *args, **kwargs)
 
         def hold_back(runner: Any, sess: Any, *args: Any, **kwargs: Any) -> list[Any]:
             self._asked_for.add(id(runner))

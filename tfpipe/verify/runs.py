@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tfpipe.launch.messages import Job, Skipped
 from tfpipe.launch.process import ScriptError, launch
-from tfpipe.verify.stream import Finished, Note, Pending, Progress, Request, Stream
+from tfpipe.verify.stream import Finished, Note, Pending, Progress, Request, Stream, Stuck
 
 _WATCHER = "tfpipe.verify.watcher:start"
 
@@ -19,6 +19,7 @@ class Run:
     not_reached: tuple[str, ...] = ()
     stopped_at: str | None = None
     error: ScriptError | None = None
+    stuck: str | None = None
     took_a_step: bool = False
     seconds: float = 0
 
@@ -49,6 +50,9 @@ def run(
                         result.notes.append(f"not run, since it might change files: {command}")
                     case Pending(places):
                         result.not_reached, result.took_a_step = places, True
+                    case Stuck(reason):
+                        result.stuck = reason
+                        break
                     case Finished(stopped_at):
                         result.stopped_at = stopped_at
                         break

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tfpipe.launch import frames
 from tfpipe.verify import compare, pairing, runs, structure
 from tfpipe.verify.compare import Judgement
 from tfpipe.verify.outcome import PipelineResult, Result, Verdict, worst
@@ -40,6 +39,8 @@ def verify(
         if old.error and not (old.took_a_step and old.streams):
             reason = f"cannot run {script}: {old.error.cause}"
             return Result(Verdict.FAILED, (), (reason,), tuple(old.notes), error=old.error.detail)
+        if old.stuck:
+            return Result(Verdict.INCONCLUSIVE, reasons=(old.stuck,))
         if not old.streams:
             return _without_pipelines(old)
         request = Request(
@@ -54,15 +55,19 @@ def verify(
                 Verdict.DIFFERENT, (), (reason,), tuple(new.notes), error=new.error.detail
             )
 
+        if new.stuck:
+            return Result(Verdict.INCONCLUSIVE, reasons=(new.stuck,))
+
         matches = pairing.match(old.streams, new.streams, lines)
         pairs = {i: pairing.pair(old.streams[i], new.streams[j]) for i, j in matches.items()}
         judgements = dict(zip(pairs, compare.judge(list(pairs.values())), strict=True))
         if doubtful := [each for each in judgements.values() if each.needs_pinning]:
             # A filter or a loop that waits for a lucky draw would now wait for ever.
             patience = max(_SHORTEST_PATIENCE_S, old.seconds, new.seconds)
-            pinned = Request(batches, pinned=True, patience_s=patience)
+            only = frozenset(s.stack for each in doubtful for s in (each.pair.old, each.pair.new))
+            pinned = Request(batches, pinned=True, only=only, patience_s=patience)
             old_pinned = run("running the original with chance pinned", original, pinned)
-            pinned = replace(request, pinned=True, patience_s=patience)
+            pinned = replace(request, pinned=True, only=only, patience_s=patience)
             new_pinned = run("running the converted script with chance pinned", converted, pinned)
             for judgement in doubtful:
                 _add_pinned(judgement, old_pinned, new_pinned)
@@ -104,7 +109,7 @@ def _result(
         else:
             notes.append(f"the read at {stream.place} is never used, and is gone")
     for j, stream in enumerate(new.streams):
-        if j not in matches.values() and not stream.only_summarized:
+        if j not in matches.values():
             pipelines.append(_alone(stream, lonely, "only the converted script has this pipeline"))
     not_reached = old.not_reached or new.not_reached
     reasons = [
@@ -126,8 +131,7 @@ def _result(
 
 
 def _alone(stream: Stream, verdict: Verdict, reason: str) -> PipelineResult:
-    callers = tuple(frames.place(frame.file, frame.line) for frame in stream.stack[-2::-1])
-    return PipelineResult(stream.place, callers, verdict, (reason,))
+    return PipelineResult(stream.place, stream.called_from, verdict, (reason,))
 
 
 def _judged(judgement: Judgement) -> PipelineResult:

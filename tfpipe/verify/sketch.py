@@ -84,7 +84,7 @@ class Sketcher:
         real = real.astype(np.float64 if self._is_small else np.float32, copy=False)
         if real.min(initial=0) > -_LARGEST and real.max(initial=0) < _LARGEST:  # so none is NaN
             return real
-        return np.clip(np.nan_to_num(real, nan=-12345.678), -_LARGEST, _LARGEST)
+        return np.asarray(np.nan_to_num(real, nan=-12345.678).clip(-_LARGEST, _LARGEST))
 
 
 def shape_of(value: Any) -> tuple[int, ...]:

@@ -17,11 +17,10 @@ import tensorflow as tf
 
 from tfpipe._tf import hooks
 from tfpipe.launch import frames
-from tfpipe.launch.messages import Failed
 from tfpipe.pipeline.body import needs
 from tfpipe.verify import draw, ends, later, pinning, unbatched, wiring
 from tfpipe.verify.runners import Runners
-from tfpipe.verify.stream import Finished, Frame, Pending, Progress, Request, Stream
+from tfpipe.verify.stream import Finished, Frame, Pending, Progress, Request, Stream, Stuck
 from tfpipe.verify.wiring import Wiring
 
 _STAND_IN_S = 10.0
@@ -40,7 +39,7 @@ class Steps:
         self._sessions: dict[tf.Graph, Any] = {}  # the latest of each graph, if it has had one
         self._searched: dict[tf.Graph, int] = {}  # the version at which it was
         self._needs: dict[tuple[Any, ...], set[tf.Operation]] = {}
-        self._enqueued: set[tf.Operation] = set()
+        self._filled: set[tf.Operation] = set()  # the enqueues and initializers that it ran
         self._drawn: set[tf.Operation] = set()
         self._stacks: set[Frame] = set()
         self._rounds = 0
@@ -73,15 +72,12 @@ class Steps:
         return threading.current_thread() is not self._drawing_thread and not _is_called_by_tfpipe()
 
     def _on_close(self, session: Any) -> None:
-        is_failing = isinstance(sys.exception(), Exception)
-        if self._sessions.get(session.graph) is session or session in self._runners.sessions:
-            is_prepared = session in self._runners.sessions or self._has_started_iterator(session)
-            if is_prepared and self._is_the_scripts() and not is_failing:
-                with self._lock:
-                    self._draw(session.graph, session, None, goes_on=True)
-
-    def _has_started_iterator(self, session: Any) -> bool:
-        return any(op.type == "MakeIterator" and op.graph is session.graph for op in self._enqueued)
+        """A session that was made ready and took no step is the best one to draw in."""
+        has_filled = any(op.graph is session.graph for op in self._filled)
+        is_ready = session in self._runners.sessions or has_filled
+        if is_ready and self._is_the_scripts() and not isinstance(sys.exception(), Exception):
+            with self._lock:
+                self._draw(session.graph, session, None, goes_on=True)
 
     def _on_run(self, run: hooks.Run, proceed: hooks.Proceed) -> Any:
         if not self._is_the_scripts():
@@ -91,7 +87,7 @@ class Steps:
         self._sessions[run.session.graph] = run.session
         reads = any(map(wiring.is_read, needed)) and not any(map(wiring.is_enqueue, fills))
         if not reads and not any(map(wiring.trains, needed)):
-            self._enqueued |= fills
+            self._filled |= fills
             return proceed(run, as_asked=True)
         # A Supervisor's threads take summaries whenever they like.
         if not isinstance(threading.current_thread(), tf.compat.v1.train.LooperThread):
@@ -144,7 +140,10 @@ class Steps:
             return
         self._drawing_thread = threading.current_thread()
         try:
-            wires = Wiring(graph, *self._runners.enqueues(graph))
+            threads, removed = self._runners.enqueues(graph)
+            wires = Wiring(
+                graph, [*dict.fromkeys(threads)] if self._request.pinned else threads, removed
+            )
             taps = [self._tap(end, wires, run) for end in ends.find(wires, self._drawn)]
             needed = self._needed_by(run) if run else set()
             if any(wiring.is_read(op) and wires.is_abandoned(op) for op in needed):
@@ -157,8 +156,10 @@ class Steps:
                 scene = draw.Scene(
                     session, wires, self._runners, self._request, feeds, self._progress, goes_on
                 )
+                only = self._request.only
                 for group in _sharing([tap for tap in taps if not tap.stream.problem]):
-                    draw.draw(group, scene)
+                    if only is None or any(tap.stream.stack in only for tap in group):
+                        draw.draw(group, scene)
                 self._rounds += 1
             for tap in taps:
                 self._drawn.update(tap.end.towers)
@@ -166,7 +167,7 @@ class Steps:
                 self._send(tap.stream)
             self._searched[graph] = graph.version
         except Exception as error:  # the script must not take it for one of its own
-            self._send(Failed("tfpipe could not draw from it", f"{type(error).__name__}: {error}"))
+            self._send(Stuck(f"tfpipe could not draw from its graph: {draw.brief(error)}"))
             threading.Event().wait()
         finally:
             self._drawing_thread = None
@@ -190,16 +191,16 @@ class Steps:
         is_needed = run is not None and not self._needed_by(run).isdisjoint(end.towers)
         stream = Stream(
             place=frames.place(stack[-1].file, stack[-1].line) if stack else first.name,
+            called_from=tuple(frames.place(frame.file, frame.line) for frame in stack[-2::-1]),
             stack=stack,
             form=end.form,
             specs=end.specs,
             towers=len(towers),
             is_batched=is_batched,
             is_used=is_needed or is_batched or any(t.consumers() for t in first.outputs),
-            only_summarized=ends.only_feeds_summaries(end),
             round=self._rounds,
         )
-        if ends.is_fed_by_python(end, wires, self._enqueued):
+        if ends.is_fed_by_python(end, wires, self._filled):
             stream.problem = _FED_BY_PYTHON
         return draw.Tap(end, towers, stream, is_needed)
 

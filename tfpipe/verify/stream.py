@@ -22,22 +22,23 @@ class Spec:
 
 
 @dataclass(frozen=True)
+class Frame:
+    file: str
+    line: int
+    function: str
+
+
+@dataclass(frozen=True)
 class Request:
     """What the parent asks of a child."""
 
     batches: int
     pinned: bool = False  # nothing is shuffled, and each random op gives one fixed value
+    only: frozenset[tuple[Frame, ...]] | None = None  # the stacks of the pipelines to draw
     patience_s: float = 300  # for one batch
     # An iterator does not show whether it yields batches, so the original's run tells.
     batched: tuple[tuple[Spec, ...], ...] = ()
     some_unbatched: bool = False
-
-
-@dataclass(frozen=True)
-class Frame:
-    file: str
-    line: int
-    function: str
 
 
 @dataclass
@@ -72,13 +73,13 @@ class Facts:
 @dataclass
 class Stream:
     place: str
+    called_from: tuple[str, ...]
     stack: tuple[Frame, ...]
     form: str  # "queues", "tf.data" or "lifted"
     specs: tuple[Spec, ...]
     towers: int
     is_batched: bool
     is_used: bool
-    only_summarized: bool
     number: int = 0  # among those with the same stack
     round: int = 0  # pipelines that were found at the same step share it
     facts: Facts = field(default_factory=Facts)
@@ -99,6 +100,13 @@ class Stream:
 @dataclass(frozen=True)
 class Note:
     text: str
+
+
+@dataclass(frozen=True)
+class Stuck:
+    """tfpipe itself failed, and not the script."""
+
+    reason: str
 
 
 @dataclass(frozen=True)

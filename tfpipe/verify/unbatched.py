@@ -46,7 +46,8 @@ def outputs(read: tf.Operation, fetches: list[tf.Tensor]) -> dict[str, Output]:
 
 def _made_from(read: tf.Operation) -> set[tf.Operation]:
     """The ops that depend on `read`, and on no variable, placeholder or other stream."""
-    data, other = {read}, set()
+    data = {read}
+    other: set[tf.Operation] = set()
     for op in read.graph.get_operations():
         inputs = {tensor.op for tensor in op.inputs}
         if op is read:

@@ -1,0 +1,74 @@
+import signal
+import subprocess
+import sys
+import time
+
+import psutil
+import pytest
+
+from tfpipe.launch.process import ScriptError, launch
+
+
+def test_the_script_runs_as_python_would_run_it(run, project):
+    (project / "random.py").write_text("raise SystemExit('this must not replace ours')")
+    source = "import os, sys; result = __name__, __file__, sys.argv, sys.path[0], os.getcwd()"
+    expected = "__main__", f"{project}/train.py", ["train.py", "-x"], str(project), str(project)
+    assert run(source, "-x") == [expected]
+
+
+def test_sources_replace_files_under_their_own_names(run, project):
+    (project / "helper.py").write_text("print 'Python 2'")
+    (project / "plain.py").write_text("value = 3")
+    script = b"""import helper, inspect, linecache, plain
+linecache.updatecache(helper.__file__)  # as AutoGraph does
+result = helper.f() + plain.value, helper.__file__, inspect.getsource(helper.f)"""
+    sources = {project / "helper.py": b"def f(): return 2\n", project / "train.py": script}
+    expected = 5, f"{project}/helper.py", "def f(): return 2\n"
+    assert run("print 'also'", sources=sources) == [expected]
+
+
+@pytest.mark.parametrize(
+    ("source", "cause", "detail"),
+    [
+        ("def f():\n  1 / 0\nf()", "it raised ZeroDivisionError at train.py:2", "1 / 0"),
+        ("print 'x'", "it raised SyntaxError", "line 1"),
+        ("import argparse as a; a.ArgumentParser().error('no --data')", "status 2", "no --data"),
+        ("raise SystemExit('no data')", "it exited: no data", ""),
+        ("import os; print('bye'); os.kill(os.getpid(), 9)", "it was killed", "bye"),
+        ("import os; os._exit(3)", "abruptly with status 3", ""),
+        ("import time\ntime.sleep(99)", "it did nothing for 1 s", "time.sleep(99)"),
+    ],
+)
+def test_a_failure_is_told_in_the_scripts_own_terms(run, source, cause, detail):
+    with pytest.raises(ScriptError) as error:
+        run(source, idle_s=1 if "sleep" in source else 60)
+    assert cause in error.value.cause and detail in error.value.detail
+    assert "tfpipe" not in error.value.detail
+
+
+def test_a_busy_script_is_given_up_on(job, tmp_path):
+    with launch(job("while True: pass"), tmp_path) as child:
+        next(child.messages())
+        with pytest.raises(ScriptError, match=r"still busy after 0\.5 s"):
+            next(child.messages(silent_s=0.5))
+
+
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+def test_no_child_outlives_the_parent(job, tmp_path, ending):
+    work = job("import os, time; os.fork(); time.sleep(99)")
+    parent = f"""
+import signal
+from pathlib import Path, PosixPath
+from tfpipe.launch.messages import Job
+from tfpipe.launch.process import launch
+signal.signal(signal.SIGINT, signal.default_int_handler)
+with launch({work!r}, Path({str(tmp_path)!r})) as child:
+    list(child.messages())"""
+    process = psutil.Popen([sys.executable, "-c", parent], stderr=subprocess.DEVNULL)
+    while len(children := process.children(recursive=True)) < 2:
+        assert process.poll() is None
+        time.sleep(0.05)
+    process.send_signal(ending)
+    process.wait()
+    _, alive = psutil.wait_procs(children, timeout=0.5)
+    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)

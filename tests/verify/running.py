@@ -1,0 +1,38 @@
+"""Makes the data for `cases.py`, and verifies some of its cases in one go."""
+
+from collections import defaultdict
+from pathlib import Path
+
+import numpy as np
+
+from tfpipe.verify.scripts import verify
+
+SCRIPT = Path(__file__).with_name("cases.py")
+
+
+def write_data(folder):
+    """Pixels are noise and labels are random, so that only matching examples can pair them."""
+    rng = np.random.default_rng(0)
+    for name, rows in {"small": 25, "big": 500, "sorted": 500, "classes": 40}.items():
+        for part in range(4):
+            records = rng.integers(0, 256, (rows, 65), np.uint8)
+            records[:, 0] %= 10
+            if name in ("sorted", "classes"):  # a class to a file, each with its own brightness
+                records[:, 0], records[:, 1:] = part, records[:, 1:] // 4 + 60 * part
+            records.tofile(folder / f"{name}-{part}.bin")
+            if name == "small" and part < 3:
+                records.tofile(folder / f"three-{part}.bin")
+
+
+def verify_cases(folder, names, batches=50):
+    """The results of each case's pipelines, by its name."""
+    source = SCRIPT.read_bytes()
+    after = source.replace(b"AFTER = False", b"AFTER = True")
+    result = verify(SCRIPT, [str(folder), *names], batches, {SCRIPT: source}, {SCRIPT: after})
+    assert not result.reasons, (result.reasons, result.error)
+    assert not any("not lifted" in note for note in result.notes), result.notes
+    by_case = defaultdict(list)
+    for pipeline in result.pipelines:
+        [line] = [call for call in pipeline.called_from if call.startswith("calls.py")]
+        by_case[names[int(line.partition(":")[2]) - 1]].append(pipeline)
+    return by_case
