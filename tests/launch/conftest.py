@@ -49,6 +49,6 @@ def run(job, project, tmp_path):
                 return list(child.messages(**limits))[1:]
         finally:
             assert snapshot(project) == before
-            assert list(tmp_path.iterdir()) == [project]
+            assert not (tmp_path / "child").exists()
 
     return messages

@@ -165,6 +165,16 @@ def right_python_augmentation():
     return ends(batches(records("small").map(jitter))) if AFTER else shuffled("small", jitter)
 
 
+def right_one_file_and_a_cache_chosen_at_run_time():
+    if not AFTER:
+        return tf.train.batch(list(augment(*example("one"))), BATCH)
+    names = Dataset.from_tensor_slices(files("one"))
+    examples = tf.data.FixedLengthRecordDataset(names.shuffle(names.cardinality()), 65).map(decode)
+    count = names.cardinality() - 1
+    chosen = examples.cache().take(count - 1).concatenate(examples.take(count))
+    return ends(batches(chosen.repeat().map(augment), 0))
+
+
 def right_left_on_queues():
     return shuffled("small", augment)
 
@@ -173,6 +183,10 @@ def python_fed():
     queue = tf.FIFOQueue(8, tf.int32, [[]])
     queue.enqueue(tf.placeholder(tf.int32, []))
     return queue.dequeue_many(BATCH)
+
+
+def too_few():
+    return ends(records("big")) if AFTER else example("big")
 
 
 def swapped_in_order():

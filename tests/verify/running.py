@@ -20,8 +20,9 @@ def write_data(folder):
             if name in ("sorted", "classes"):  # a class to a file, each with its own brightness
                 records[:, 0], records[:, 1:] = part, records[:, 1:] // 4 + 60 * part
             records.tofile(folder / f"{name}-{part}.bin")
-            if name == "small" and part < 3:
-                records.tofile(folder / f"three-{part}.bin")
+            for fewer, parts in {"one": 1, "three": 3}.items():
+                if name == "small" and part < parts:
+                    records.tofile(folder / f"{fewer}-{part}.bin")
 
 
 def verify_cases(folder, names, batches=50):

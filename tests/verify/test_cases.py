@@ -20,6 +20,8 @@ RIGHT = {
     "right_augmented_sorted_data": Check.DISTRIBUTIONS,
     "right_paired_crops": Check.DISTRIBUTIONS,
     "right_seeded_pair": Check.DISTRIBUTIONS,
+    "right_left_on_queues": Check.DISTRIBUTIONS,
+    "right_one_file_and_a_cache_chosen_at_run_time": Check.DISTRIBUTIONS,
     "right_join": Check.DISTRIBUTIONS,
     "right_python_augmentation": Check.DISTRIBUTIONS,
 }
@@ -52,7 +54,7 @@ WRONG = {
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     write_data(folder := tmp_path_factory.mktemp("data"))
-    return verify_cases(folder, [*RIGHT, *WRONG, "python_fed"])
+    return verify_cases(folder, [*RIGHT, *WRONG, "python_fed", "too_few"])
 
 
 @pytest.mark.parametrize("case", RIGHT)
@@ -80,3 +82,8 @@ def test_towers_are_one_pipeline(results):
 def test_a_queue_fed_from_python_is_inconclusive(results):
     [pipeline] = results["python_fed"]
     assert pipeline.verdict is Verdict.INCONCLUSIVE and "fed from Python" in pipeline.reasons[0]
+
+
+def test_too_little_evidence_is_inconclusive(results):
+    [pipeline] = results["too_few"]
+    assert pipeline.verdict is Verdict.INCONCLUSIVE and "--batches 100" in pipeline.reasons[0]

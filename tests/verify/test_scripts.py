@@ -21,7 +21,7 @@ def write_records():
     for name in ('train', 'test'):
         with tf.python_io.TFRecordWriter('data/%s.tfrecords' % name) as writer:
             for number in np.random.permutation(40):
-                writer.write(str(number).encode())
+                writer.write(str(number + os.getpid()).encode())  # other bytes in each run
 
 def inputs(pattern, epochs=None):
     names = tf.train.match_filenames_once(pattern)

@@ -29,7 +29,7 @@ def main(descriptor: int) -> None:
 
     attendant = threading.Thread(target=_attend, args=(pipe, send), daemon=True)
     attendant.start()
-    scratch = Scratch(str(folder))
+    scratch = Scratch(str(folder), str(folder.with_name("shared")))
     python_files.redirect(scratch)
     library_files.redirect(scratch)
     commands.restrict(scratch, lambda command: send(Skipped(command)))

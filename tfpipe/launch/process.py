@@ -109,9 +109,10 @@ class Child:
 
 @contextmanager
 def launch(job: Job, scratch: Path) -> Iterator[Child]:
-    """Runs `job` until the block is left. What it writes goes under `scratch`, and is then deleted.
+    """Runs `job` until the block is left. What it writes goes under `scratch`, for you to delete.
 
-    A script may come to see paths under `scratch`. Runs that must agree should share it, in turn.
+    A script may come to see paths under `scratch`. Runs that must agree should share it, in turn:
+    where they write data for TensorFlow's ops to read, the ops then read the first run's.
     """
     folder = scratch.resolve() / "child"
     (folder / "files").mkdir(parents=True)

@@ -44,9 +44,10 @@ def _error(number: int, path: str) -> OSError:
 
 
 class Scratch:
-    def __init__(self, folder: str) -> None:
-        """The script may write under `folder` directly."""
-        self._folder = folder
+    def __init__(self, folder: str, shared: str) -> None:
+        """The script may write under `folder` directly. `shared` outlasts this run."""
+        self._folder, self._shared = folder, shared
+        self._versions: dict[str, list[int]] = {}  # the times at which a shared file was changed
         self._root = os.path.join(folder, "files")
         self._gone: set[str] = set()
         self._written_names: set[str] = set()
@@ -59,7 +60,8 @@ class Scratch:
 
     @_on_real_files
     def may_write(self, path: str) -> bool:
-        return self._is_free(os.path.realpath(path))
+        full = os.path.realpath(path)
+        return self._is_free(full) or full.startswith(self._shared + "/")
 
     @_on_real_files
     def to_read(self, path: str, follow: bool = True) -> str:
@@ -163,9 +165,11 @@ class Scratch:
     @_on_real_files
     def for_native_code(self, path: str) -> str:
         """As `to_read`, for a reader that may also be given a pattern."""
-        if not self._has_changes or not glob.has_magic(path):
-            return self.to_read(path)
-        places = {match: self.to_read(match) for match in self.matching(path)}
+        if not self._has_changes:
+            return path
+        if not glob.has_magic(path):
+            return self._as_in_first_run(self.to_read(path))
+        places = {m: self._as_in_first_run(self.to_read(m)) for m in self.matching(path)}
         if all(match == place for match, place in places.items()):
             return path
         # The matches may be partly real and partly not, so links to them are gathered.
@@ -179,9 +183,23 @@ class Scratch:
     @_on_real_files
     def has_new(self, path: str) -> bool:
         """Whether the script wrote `path`. It is quick, since a list of files may be long."""
+        if path.startswith(self._folder + "/"):
+            return os.path.lexists(path)
         if os.path.basename(path.rstrip("/")) not in self._written_names:
             return False
         return os.path.lexists(self._root + self._resolve(path))
+
+    def _as_in_first_run(self, place: str) -> str:
+        """Gives every run the same data: even a protobuf's bytes differ between processes."""
+        if not os.path.realpath(place).startswith(self._folder + "/") or not os.path.isfile(place):
+            return place
+        times = self._versions.setdefault(place, [])
+        if os.stat(place).st_mtime_ns not in times:
+            first = f"{self._shared}/{len(times)}{os.path.abspath(place)}"
+            os.makedirs(os.path.dirname(first), exist_ok=True)
+            shutil.copyfile(*((first, place) if os.path.exists(first) else (place, first)))
+            times.append(os.stat(place).st_mtime_ns)
+        return place
 
     def _copy_tree(self, path: str) -> str:
         copy = self.to_write(path, follow=False)

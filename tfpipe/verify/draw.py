@@ -107,7 +107,7 @@ class _Drawer:
         self._options = tf.compat.v1.RunOptions(timeout_in_ms=int(scene.request.patience_s * 1000))
         self._held: list[tuple[dict[str, Any], int]] = []
         self._held_bytes = 0
-        self._waited = 0.0
+        self._waited, self._timed = 0.0, 0
         self._gauge = facts.gauge(tap.end, scene.wires)
         self._sketchers = {}
         for name, output in tap.towers[0].items():
@@ -117,9 +117,13 @@ class _Drawer:
         self.stream.facts = facts.read(tap.end, tf.nest.flatten(tap.towers), scene.wires)
 
     def sample(self, coordinator: Any) -> bool:
+        # Each tower's first run is slow, since the session prepares its part of the graph.
+        is_timed = len(self.stream.sizes) + len(self._held) >= self.stream.towers
         start = time.perf_counter()
         batch = self._next(coordinator)
-        self._waited += time.perf_counter() - start
+        if batch is not None and is_timed:
+            self._waited += time.perf_counter() - start
+            self._timed += batch[1]
         if batch is not None:
             self._held.append(batch)
             self._held_bytes += sum(map(_size, tf.nest.flatten(batch[0])))
@@ -135,7 +139,7 @@ class _Drawer:
         stream = self.stream
         stream.columns = {name: each.column() for name, each in self._sketchers.items()}
         stream.ended = stream.count_is_total
-        stream.examples_per_s = stream.examples / self._waited if stream.examples else None
+        stream.examples_per_s = self._timed / self._waited if self._timed else None
         if not stream.problem:
             self._gauge(self._scene.session, stream.facts, stream.examples)
 

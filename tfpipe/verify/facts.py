@@ -42,6 +42,7 @@ def read(end: End, tensors: list[tf.Tensor], wires: Wiring) -> Facts:
     facts = Facts(
         draws=any(map(_DRAWS.fullmatch, types)),
         runs_python=any("PyFunc" in kind for kind in types),
+        has_shuffle=any(map(_shuffles, types)),
         queues=len(queues),
     )
     epochs = [_epochs_of(queue, wires) for queue in _producers(end, wires)]
@@ -218,19 +219,23 @@ class _Dataset:
         feeding = feeding[stage.op == "DirectedInterleaveDataset" :]  # its first only chooses
         counts = [count for count in map(self._epochs, feeding) if count is not None]
         inner = {node.op for node in self._nodes.everything([stage])} - {stage.op}
-        if len(counts) < len(feeding) or stage.op in ("TakeDataset", "TakeWhileDataset"):
+        if "Repeat" in stage.op:
+            times = self._nodes.constant(stage, 1 if stage.op == "RepeatDataset" else 4)
+            if times is not None and times < 0:
+                return ENDLESS
+            return times * counts[0] if times and counts else None
+        if len(counts) < len(feeding) or stage.op == "TakeWhileDataset":
             return None
+        if stage.op == "TakeDataset":
+            # A count that is computed is all or nothing: --standalone chooses its cache that way.
+            is_choice = self._nodes.constant(stage, 1) is None and ENDLESS not in counts
+            return max(counts, default=None) if is_choice else None
         if "RepeatDataset" in inner or (stage.op == "GeneratorDataset" and not feeding):
             return ENDLESS if counts == [ENDLESS] else None
         if stage.op.startswith("RandomDataset"):
             return ENDLESS
         if stage.op == "RangeDataset":  # as in enumerate and counter
             return ENDLESS if (self._nodes.constant(stage, 1) or 0) >= 2**62 else 1
-        if "Repeat" in stage.op:
-            times = self._nodes.constant(stage, 1 if stage.op == "RepeatDataset" else 4)
-            if times is None or not counts:
-                return None
-            return ENDLESS if times < 0 else times * counts[0]
         if stage.op == "ZipDataset":
             return min(counts, default=None)
         return None if len(set(counts)) > 1 else max(counts, default=1)

@@ -74,7 +74,8 @@ class Steps:
     def _on_close(self, session: Any) -> None:
         """A session that was made ready and took no step is the best one to draw in."""
         has_filled = any(op.graph is session.graph for op in self._filled)
-        is_ready = session in self._runners.sessions or has_filled
+        starts_itself = any(op.type == "OneShotIterator" for op in session.graph.get_operations())
+        is_ready = session in self._runners.sessions or has_filled or starts_itself
         if is_ready and self._is_the_scripts() and not isinstance(sys.exception(), Exception):
             with self._lock:
                 self._draw(session.graph, session, None, goes_on=True)

@@ -58,6 +58,7 @@ class Facts:
     """Read from the graph, since the batches that are drawn may be too few to show them."""
 
     epochs: float | None = None
+    has_shuffle: bool = False  # even of one file
     mixes: float = 1  # the most items that any one stage shuffles
     shuffles_files: bool = False
     shuffles_examples_first: bool = False  # so that any stretch is a fair sample of the data

@@ -76,7 +76,7 @@ def lost_chance(pair: Pair) -> Iterator[Finding]:
     size = pair.old.examples / old.coverage if old.coverage >= 1 else ENDLESS
     if old.mixes > 1 and new.mixes <= 1 and seen > 1:
         yield different("the original shuffles, and the converted pipeline does not")
-    elif old.mixes <= 1 and new.mixes > 1 and seen > 1:
+    elif not old.has_shuffle and new.mixes > 1 and seen > 1:
         yield different("the original does not shuffle, and the converted pipeline does")
     elif new.mixes < min(old.mixes, size) / 2 and old.mixes < ENDLESS:
         yield different(f"it mixed {old.mixes:,.0f} examples, and now only {new.mixes:,.0f}")
