@@ -29,10 +29,11 @@ def project(tmp_path, monkeypatch):
 
 @pytest.fixture
 def job(project):
-    def make(source, *args, sources=()):
+    def make(source, *args, sources=(), module=None):
         (project / "train.py").write_text(textwrap.dedent(source))
         watcher, path = "tests.launch.watchers:result", {"PYTHONPATH": os.fspath(ROOT)}
-        return Job(Path("train.py"), args, watcher, sources=dict(sources), environment=path)
+        script = module or Path("train.py")
+        return Job(script, args, watcher, sources=dict(sources), environment=path)
 
     return make
 
@@ -41,8 +42,8 @@ def job(project):
 def run(job, project, tmp_path):
     """Returns the script's messages, having checked that it changed no file."""
 
-    def messages(source, *args, sources=(), **limits):
-        work = job(source, *args, sources=sources)
+    def messages(source, *args, sources=(), module=None, **limits):
+        work = job(source, *args, sources=sources, module=module)
         before = snapshot(project)
         try:
             with launch(work, tmp_path) as child:

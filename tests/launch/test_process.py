@@ -16,6 +16,27 @@ def test_the_script_runs_as_python_would_run_it(run, project):
     assert run(source, "-x") == [expected]
 
 
+@pytest.mark.parametrize("module", ["pack", "pack.__main__"])
+def test_a_module_runs_as_python_m_would_run_it(run, project, module):
+    main, helper = project / "pack" / "__main__.py", project / "pack" / "helper.py"
+    main.parent.mkdir()
+    (main.parent / "__init__.py").touch()
+    main.write_text("print 'Python 2'")
+    helper.write_text("print 'Python 2'")
+    source = b"import sys; from . import helper; result = __name__, sys.argv, helper.value"
+    sources = {main: source, helper: b"value = 3"}
+    assert run("", "-x", sources=sources, module=module) == [("__main__", [str(main), "-x"], 3)]
+
+
+@pytest.mark.parametrize(
+    ("module", "cause"),
+    [("nowhere", "No module named nowhere"), ("out", "'out' is a package and cannot be")],
+)
+def test_a_missing_module_is_named(run, module, cause):
+    with pytest.raises(ScriptError, match=cause):
+        run("", module=module)
+
+
 def test_sources_replace_files_under_their_own_names(run, project):
     (project / "helper.py").write_text("print 'Python 2'")
     (project / "plain.py").write_text("value = 3")

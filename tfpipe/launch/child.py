@@ -53,7 +53,8 @@ def _run(job: Job, at_end: Callable[[], None]) -> Failed | None:
             if isinstance(request.code, int) and request.code:
                 return Failed(f"it exited with status {request.code}")
             if request.code:
-                return Failed(f"it exited: {request.code}")
+                # A missing module is reported this way, after the interpreter's path.
+                return Failed(f"it exited: {str(request.code).removeprefix(sys.executable + ': ')}")
         for thread in threading.enumerate():  # as Python does, since they may do the training
             if not thread.daemon and thread is not threading.current_thread():
                 thread.join()

@@ -15,7 +15,7 @@ class Job:
     called if the script ends without an error.
     """
 
-    script: Path
+    script: Path | str  # a file, or the name of a module to run as `python -m` would
     args: tuple[str, ...]
     watcher: str
     settings: Any = None

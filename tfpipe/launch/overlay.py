@@ -4,6 +4,7 @@ import importlib.util
 import io
 import linecache
 import os
+import runpy
 import sys
 from collections.abc import Mapping, Sequence
 from importlib.machinery import SourceFileLoader
@@ -54,8 +55,24 @@ def overlaid_files() -> list[str]:
     return list(_sources)
 
 
-def run_as_main(script: Path, args: Sequence[str]) -> None:
-    """As `python script args` would."""
+def run_as_main(script: Path | str, args: Sequence[str]) -> None:
+    """As `python script args` would, or `python -m script args` if `script` is a name."""
+    if isinstance(script, str):
+        _run_module(script, args)
+    else:
+        _run_file(script, args)
+
+
+def _run_module(name: str, args: Sequence[str]) -> None:
+    sys.modules["__main__"] = ModuleType("__main__")
+    sys.argv = ["-m", *args]
+    sys.path.insert(0, os.getcwd())
+    # What Python itself calls. `runpy.run_module` would take `__main__` away again at the end,
+    # while the script's threads still need it.
+    runpy._run_module_as_main(name)  # type: ignore[attr-defined]
+
+
+def _run_file(script: Path, args: Sequence[str]) -> None:
     file = os.path.abspath(script)
     module = ModuleType("__main__")
     module.__file__, module.__loader__ = file, SourceFileLoader("__main__", file)
