@@ -2,9 +2,10 @@
 
 import pytest
 
+from tfpipe.hardware.gpu_use import GpuSample
 from tfpipe.watch import findings
 from tfpipe.watch.job import Usage
-from tfpipe.watch.sampling import GpuSample, Sample
+from tfpipe.watch.sampling import Sample
 from tfpipe.watch.summary import summarize
 
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 
 import psutil
 
+from tfpipe.hardware import processes
+
 
 @dataclass(frozen=True)
 class Usage:
@@ -21,24 +23,6 @@ class Usage:
     memory_bytes: int
 
 
-class _Growth:
-    """How much a total over the job's processes has grown.
-
-    When a child ends, its count passes to its parent, perhaps one reading late. So a fall is set
-    against the next reading. It is then forgotten, since an orphan's count never comes back.
-    """
-
-    def __init__(self) -> None:
-        self._total: float | None = None
-        self._owed = 0.0
-
-    def to(self, total: float) -> float:
-        change = 0.0 if self._total is None else total - self._total
-        growth = max(0.0, change - self._owed)
-        self._total, self._owed = total, max(0.0, -change)
-        return growth
-
-
 class Job:
     """Raises psutil.NoSuchProcess, or psutil.AccessDenied if not even its CPU time is shown."""
 
@@ -49,7 +33,7 @@ class Job:
         self._root.cpu_times()
         self.name: str = self._root.name()
         self._members = {self._root}
-        self._cpu, self._reads = _Growth(), _Growth()
+        self._cpu, self._reads = processes.Growth(), processes.Growth()
         self._thread_seconds: dict[tuple[int, int], float] = {}  # by process and thread
         self._looks: list[bool] = []
         self._then = time.monotonic()
@@ -57,7 +41,8 @@ class Job:
 
     def read(self) -> Usage | None:
         """None once the job has ended. Children that outlive their parent still count."""
-        self._members = self._living()
+        # tfpipe may be a child of the shell that it watches.
+        self._members = processes.family(self._root, self._members) - {psutil.Process()}
         if not self._members:
             return None
         now = time.monotonic()
@@ -65,10 +50,7 @@ class Job:
         threads: dict[tuple[int, int], float] = {}
         for process in self._members:
             with suppress(psutil.Error), process.oneshot():
-                times = process.cpu_times()
-                cpu_seconds += (
-                    times.user + times.system + times.children_user + times.children_system
-                )
+                cpu_seconds += processes.cpu_seconds(process.cpu_times())
                 memory += process.memory_info().rss
                 for thread in process.threads():
                     threads[process.pid, thread.id] = thread.user_time + thread.system_time
@@ -100,16 +82,6 @@ class Job:
         self._looks.append(
             psutil.LINUX and any(_waits_on_disk(*ids) for ids in self._thread_seconds)
         )
-
-    def _living(self) -> set[psutil.Process]:
-        """With the ended children whose counts their parent has not yet taken over."""
-        found: set[psutil.Process] = set()
-        for process in sorted(self._members, key=lambda member: member is not self._root):
-            with suppress(psutil.Error):
-                alive = process not in found and process.is_running()
-                if alive and process.status() != psutil.STATUS_ZOMBIE:
-                    found |= {process, *process.children(recursive=True)}
-        return found - {psutil.Process()}  # tfpipe may be a child of the shell that it watches
 
 
 def _waits_on_disk(pid: int, thread_id: int) -> bool:

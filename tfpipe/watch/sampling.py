@@ -7,21 +7,12 @@ from dataclasses import dataclass
 import psutil
 
 from tfpipe.hardware import nvml
+from tfpipe.hardware.gpu_use import GpuSample, attributed
 from tfpipe.watch.job import Job, Usage
 
 _INTERVAL_S = 0.25
 _MOST_OF_A_CORE = 0.05  # a job with thousands of threads is read less often
 _MOST_LOOKS = 10  # for a disk wait, between two readings
-_EMPTY_GPU_BYTES = 100_000_000  # less than any CUDA context takes
-
-
-@dataclass(frozen=True)
-class GpuSample:
-    utilization: int | None
-    used_bytes: int | None
-    total_bytes: int | None
-    has_job: bool | None  # None where the driver's list of processes cannot be matched with ours
-    has_others: bool
 
 
 @dataclass(frozen=True)
@@ -43,27 +34,10 @@ def samples(job: Job, cards: Mapping[int, nvml.Card], duration_s: float) -> Iter
             time.sleep(pause / looks)
         if (usage := job.read()) is None:
             return
-        gpus = {index: _attributed(card.read(), usage.pids) for index, card in cards.items()}
+        gpus = {index: attributed(card.read(), usage.pids) for index, card in cards.items()}
         cost_s = time.process_time() - start
         # Extra looks are worth having while the job reads, but not at the price of the pace.
         affordable = int(looks * _INTERVAL_S * _MOST_OF_A_CORE / max(cost_s, 1e-4))
         looks = max(1, min(_MOST_LOOKS, affordable)) if usage.read_bytes_per_s else 1
         pause = max(_INTERVAL_S, min(cost_s / _MOST_OF_A_CORE, deadline - time.monotonic()))
         yield Sample(usage, psutil.cpu_percent() / 100, gpus)
-
-
-def _attributed(reading: nvml.Reading, job_pids: frozenset[int]) -> GpuSample:
-    """In a container or under WSL, NVML lists the host's process ids, or none at all."""
-    pids = reading.pids
-    has_job: bool | None
-    if pids and pids & job_pids:
-        has_job = True
-    elif pids is not None and (listed := pids | reading.graphics_pids):
-        has_job = False if all(map(psutil.pid_exists, listed)) else None
-    else:
-        is_empty = reading.used_bytes is not None and reading.used_bytes < _EMPTY_GPU_BYTES
-        has_job = False if is_empty else None
-    has_others = has_job is not None and bool((pids or frozenset()) - job_pids)
-    return GpuSample(
-        reading.utilization, reading.used_bytes, reading.total_bytes, has_job, has_others
-    )

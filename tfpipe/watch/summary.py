@@ -5,7 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from tfpipe.watch.sampling import GpuSample, Sample
+from tfpipe.hardware.gpu_use import GpuSample, ever_has_job
+from tfpipe.watch.sampling import Sample
 
 _IDLE_PERCENT, _WORKING_PERCENT = 5, 25
 
@@ -63,7 +64,6 @@ def _mean(values: Iterable[float | None], weights: Sequence[float]) -> float | N
 
 
 def _gpu(index: int, name: str, samples: list[GpuSample], weights: list[float]) -> GpuSummary:
-    held = {sample.has_job for sample in samples}
     percents = [sample.utilization for sample in samples]
     # A job that has been seen to work is judged from then on, and not by its start-up.
     started = next((i for i, p in enumerate(percents) if (p or 0) >= _WORKING_PERCENT), 0)
@@ -73,7 +73,7 @@ def _gpu(index: int, name: str, samples: list[GpuSample], weights: list[float]) 
     return GpuSummary(
         index,
         name,
-        has_job=True if True in held else None if None in held else False,
+        has_job=ever_has_job(samples),
         has_others=any(sample.has_others for sample in samples),
         utilization=_mean(percents, weights),
         peak_used_bytes=max(
