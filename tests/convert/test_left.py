@@ -73,6 +73,11 @@ CASES = {
         NUMBERS,
         "batch = tf.train.batch([n * scale], 4)",
     ),
+    "would freeze it": (
+        "step = tf.train.create_global_step()  # here\n",
+        NUMBERS,
+        "batch = tf.train.batch([n, step], 4)",
+    ),
     "reads it only once": (
         "size = tf.placeholder_with_default(4, [])\n",
         NUMBERS,
@@ -146,6 +151,45 @@ CASES = {
                 return tf.train.batch([self.distort(n)], 4)
         """,
     ),
+    "`self.prepare` is chosen": (
+        """
+        class Data:
+            def prepare(self, n):
+                return n
+            def batches(self):
+                n = tf.train.range_input_producer(9).dequeue()
+                return tf.train.batch([self.prepare(n)], 4)  # here
+        class Noisy(Data):
+            def prepare(self, n):
+                return n + tf.get_variable('noise', [], tf.int32)
+        """,
+    ),
+    "queue that is not rewritten": (
+        """
+        images = tf.train.batch([tf.train.range_input_producer(9, seed=7).dequeue()], 4)
+        m = tf.train.range_input_producer(9, **{'seed': 7}).dequeue()  # here
+        labels = tf.train.batch([m], 4)
+        """,
+    ),
+    "a variable's might move": (
+        NUMBERS,
+        "images = tf.train.batch([n], 4)\nstep = tf.Variable(0, name='batch')  # here",
+    ),
+    "would stack": (
+        NUMBERS,
+        "parts = [n]\nparts.append((n, n))  # here\nb = tf.train.batch(parts, 4)",
+    ),
+    "`numpy.random` changes": (
+        NUMBERS,
+        "m = n + np.random.randint(9)\nk = np.random.randint(9)  # here\n",
+        "batch = tf.train.batch([m], 4)",
+    ),
+    "beside ops with their own": (
+        "tf.set_random_seed(1)\n",
+        NUMBERS,
+        "a = tf.random_uniform([], seed=3)\nb = tf.random_uniform([])  # here\n",
+        "batch = tf.train.batch([n, a, b], 4)",
+    ),
     "cannot pad": (
         FILES,
         """
@@ -166,7 +210,7 @@ def test_not_rewritten_with_line_and_reason(reason):
     assert any(
         reason in f.message and (f"(line {line})" in f.message or f.line == line)
         for f in conversion.findings
-        if f.kind is Kind.LIFTED
+        if f.kind is (Kind.LEFT if "freeze" in reason or "only once" in reason else Kind.LIFTED)
     ), conversion.findings
     assert Conversion(source, standalone=True).source == runnable(source)
     assert Conversion(conversion.source).source == conversion.source

@@ -257,3 +257,15 @@ def test_crops_that_share_a_seed_stay_in_step(streams):
     """)
     assert all(left == right for left, right in converted.examples())
     assert len({str(left) for left, _ in converted.examples()}) > 50
+
+
+def test_two_maps_under_a_graph_seed_draw_apart_and_repeat_themselves(streams):
+    towers = """
+        tf.set_random_seed(0)
+        def inputs():
+            n = tf.train.range_input_producer(1).dequeue()
+            return tf.train.batch([n + tf.random_uniform([], 0, 10**6, tf.int32)], 8)
+        batch = [inputs(), inputs()]
+    """
+    first, again = (streams(towers, limit=2)[1].batches for _ in range(2))
+    assert first == again and first[0][0] != first[0][1]

@@ -58,6 +58,21 @@ def test_what_is_not_cached(shuffle, batcher):
     assert b"cache" not in standalone(script(PICTURES.format(shuffle=shuffle, batcher=batcher)))
 
 
+def test_a_draw_that_the_source_hides_is_not_cached(streams):
+    source = """
+        class Noise:
+            @property
+            def next(self):
+                return getattr(tf, 'rand' + 'om_uniform')([], 0, 10**6, tf.int32)
+        noise = Noise()
+        n = tf.train.range_input_producer(2, shuffle=False).dequeue()
+        batch = tf.train.batch([n + noise.next], 2)
+    """
+    assert b".cache()" in standalone(script(source))
+    _, after = streams(source, limit=3, convert=standalone)
+    assert after.batches[1] != after.batches[2]
+
+
 @pytest.mark.parametrize("session", SESSIONS)
 def test_sessions(tf1, session):
     source = script(GRAPH.format(files="tf.train.match_filenames_once('*.csv')"), SESSIONS[session])

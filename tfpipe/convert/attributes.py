@@ -137,7 +137,8 @@ def _take_up(route: Route, binding: Binding, read: cst.CSTNode, stored: str) -> 
     _check_called_once(script, method, setter=script.scope_of(binding.node))
     route.start_dataset(method.params.params[0])
     first = script.statements_around(read)[-1]
-    route.edits.insert_above(first, route.edits.parse(f"{route.dataset} = {stored}", first))
+    lines = [f"{route.dataset} = {stored}", f"del {stored}  # a second call would repeat the data"]
+    route.edits.insert_above(first, *(route.edits.parse(line, first) for line in lines))
 
 
 def _check_called_once(script: Script, method: cst.FunctionDef, setter: cst.CSTNode) -> None:

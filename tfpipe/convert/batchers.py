@@ -83,7 +83,7 @@ def _batch(route: Route, statement: cst.CSTNode, given: queue_api.Arguments) -> 
         raise Left(given["dynamic_pad"], reason)
     stages = [f"padded_batch({settings})", f"batch({settings})"]
     if route.is_standalone:  # TensorFlow 1.15 has no default for the shapes
-        shapes = f"padded_shapes={route.tf}.compat.v1.data.get_output_shapes({route.dataset})"
+        shapes = f"padded_shapes={route.v1}.data.get_output_shapes({route.dataset})"
         stages[0] = f"padded_batch({settings},{route.wrap()}{shapes})"
     if pads is None:
         padded, plain = (f"{route.dataset} = {route.dataset}.{stage}" for stage in stages)

@@ -16,7 +16,7 @@ from tfpipe.convert import (
 )
 from tfpipe.convert.region import Exit, Region
 from tfpipe.convert.route import Route
-from tfpipe.convert.script import Left, Script
+from tfpipe.convert.script import Left, NotLiftable, Script
 from tfpipe.convert.start import Start
 
 _PER_EXAMPLE = ("tensors", "keep_input", "input_length")
@@ -59,7 +59,7 @@ def _draw_one_at_a_time(route: Route, start: Start) -> list[Route]:
         if script.qualified(call) == "tf.train.start_queue_runners" and (
             script.precedes(route.producer, call) and script.precedes(call, statement)
         ):
-            raise Left(call, "the queue runners are started before the data is read")
+            raise NotLiftable(call, "the queue runners are started before the data is read")
     drawn = f"tfpipe.next_batch({route.dataset})"
     names = ", ".join(start.parameters).lstrip("*")
     route.edits.insert(
@@ -106,6 +106,14 @@ def _to_batchers(route: Route, start: Start, region: Region) -> list[Route]:
     for item in written or []:
         if not isinstance(item, cst.List) and trace.is_sequence(script, item, route.sequences):
             edits.replace(item, f"{route.tf}.stack({edits.code(item)})")
+    for change in (
+        (b.node for b in script.definitions(tensors) if not b.replaces) if not written else ()
+    ):
+        for item in trace.sources(script, change):
+            value = item.value if isinstance(item, cst.Arg) else item
+            is_item = not isinstance(change, cst.Call) or nodes.method_name(change) != "extend"
+            if is_item and trace.is_sequence(script, value, route.sequences):
+                raise Left(change, "a queue would stack this sequence, and tf.data would not")
     threads = given.get("num_threads") if len(found) == 1 else None
     if region.anchor is not script.statement_of(found[0]):
         threads = None

@@ -2,7 +2,7 @@
 
 import libcst as cst
 
-from tfpipe.convert import nodes, queue_api
+from tfpipe.convert import nodes, queue_api, trace
 from tfpipe.convert.edits import Edits
 from tfpipe.convert.script import Left, Script
 
@@ -40,6 +40,10 @@ def simplify(script: Script, queue: cst.Call) -> tuple[Edits, cst.Call]:
     ):
         raise Left(queue, _NOT_A_BATCHER)
 
+    items = nodes.items(values.value) or [values.value]
+    literal = cst.BaseNumber | cst.List | cst.Tuple | cst.UnaryOperation
+    if any(isinstance(made, literal) for item in items for made in trace.origins(script, item)):
+        raise Left(queue, "the queue converts a Python value to its own dtype")
     tensors, types = script.code(values.value), nodes.items(given.get("dtypes"))
     if nodes.items(values.value) is None:
         if not script.qualified(given.get("dtypes") or queue) and len(types or []) != 1:

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 import libcst as cst
 
 from tfpipe.convert import calls, classes, nodes, queue_api, trace
-from tfpipe.convert.script import Left, Script
+from tfpipe.convert.script import Left, NotLiftable, Script
 
 MAKES_VARIABLES = re.compile(
-    r"tf\.(Variable|get_variable|get_local_variable|train\.get_or_create_global_step)"
+    r"tf\.(Variable|get_variable|get_local_variable|train\.\w+_global_step)"
     r"|(tf\.(contrib\.|keras\.)?layers|tf\.contrib\.slim|tf_slim)\..*"
 )
 _OUTLIVES_THE_MAP = {
@@ -52,6 +52,8 @@ def check_map_code(script: Script, code: Sequence[cst.CSTNode]) -> None:
             raise Left(call, "a second queue feeds the same examples")
         if nodes.method_name(call) in ("run", "eval", "enqueue", "enqueue_many") and not name:
             raise Left(call, "single examples are also used here, outside the batches")
+        if not name and _is_chosen_as_it_runs(script, call):
+            raise Left(call, f"`{script.code(call.func)}` is chosen as the script runs")
         for pattern, what in _OUTLIVES_THE_MAP.items():
             if pattern.fullmatch(name):
                 raise Left(call, f"this {what}, which a map function cannot do")
@@ -71,6 +73,15 @@ def check_map_code(script: Script, code: Sequence[cst.CSTNode]) -> None:
                     )
 
 
+def _is_chosen_as_it_runs(script: Script, call: cst.Call) -> bool:
+    """Such code may add a summary or a variable, or hold a random tensor."""
+    is_own = isinstance(call.func, cst.Attribute) and classes.is_self(call.func.value)
+    if not (is_own or isinstance(call.func, cst.Name)) or not _is_unseen_function(script, call):
+        return False
+    made = trace.origins(script, call.func)
+    return not all(isinstance(m, cst.Lambda | cst.FunctionDef) or script.qualified(m) for m in made)
+
+
 def draws(script: Script, value: cst.CSTNode) -> bool:
     """Whether `value` is a tensor that changes each time it is computed.
 
@@ -82,7 +93,9 @@ def draws(script: Script, value: cst.CSTNode) -> bool:
         if queue_api.is_queue_call(name) or nodes.method_name(call) in queue_api.DEQUEUES:
             raise Left(call, "a second queue feeds the same examples")
         if MAKES_VARIABLES.fullmatch(name) or name == "tf.placeholder":
-            raise Left(call, "the pipeline reads this tensor, and tf.data would freeze its value")
+            is_set_once = any(a.keyword and a.keyword.value == "collections" for a in call.args)
+            refusal = Left if is_set_once else NotLiftable
+            raise refusal(call, "the pipeline reads this tensor, and tf.data would freeze it")
         found |= _DRAWS.fullmatch(name) is not None
     return found
 
@@ -92,8 +105,11 @@ def check_fixed(script: Script, value: cst.CSTNode) -> None:
     fed = (
         script.qualified(c) == "tf.placeholder_with_default" for c in trace.behind(script, value)
     )
-    if draws(script, value) or any(fed):
-        raise Left(value, "this tensor can change as the job runs, and tf.data reads it only once")
+    reason = "this tensor can change as the job runs, and tf.data reads it only once"
+    if any(fed):
+        raise NotLiftable(value, reason)
+    if draws(script, value):
+        raise Left(value, reason)
 
 
 def has_seeded_op(script: Script, code: Sequence[cst.CSTNode]) -> bool:
@@ -117,11 +133,30 @@ def _arguments_before_seed(name: str) -> int:
     return next((counts[word] for word in words if word in counts), 4)
 
 
+def _has_graph_seed(script: Script, near: cst.CSTNode) -> bool:
+    nearby = script.modules.in_programs_with(script.file_of(near))
+    return any(re.search(rb"set_(random_)?seed", script.sources[file]) for file in nearby)
+
+
+def needs_own_seed(script: Script, code: Sequence[cst.CSTNode]) -> bool:
+    """Under a graph seed, an op's seed is its place in its function, so two maps draw alike."""
+    if not code or not _has_graph_seed(script, code[0]):
+        return False
+    names = {node: script.qualified(node) for node in code if isinstance(node, cst.Attribute)}
+    random = [
+        n
+        for n, name in names.items()
+        if _DRAWS.fullmatch(name) and not _CALLS_PYTHON.fullmatch(name)
+    ]
+    unseeded = [node for node in random if not has_seeded_op(script, [script.parent(node)])]
+    if unseeded and has_seeded_op(script, code):  # another graph seed might put those out of step
+        raise Left(unseeded[0], "this draws by the graph's seed, beside ops with their own")
+    return bool(unseeded)
+
+
 def may_depend_on_order(script: Script, code: Sequence[cst.CSTNode]) -> bool:
     """True for Python callbacks, code of other libraries, and draws under a graph seed."""
-    file = script.file_of(code[0]) if code else None
-    nearby = script.modules.in_programs_with(file) if file else ()
-    seeded = any(b"set_random_seed" in script.sources[other] for other in nearby)
+    seeded = bool(code) and _has_graph_seed(script, code[0])
     for call in calls.among(code):
         name = script.qualified(call)
         if _CALLS_PYTHON.fullmatch(name) or (seeded and _DRAWS.fullmatch(name)):
@@ -140,7 +175,8 @@ def _is_unseen_function(script: Script, call: cst.Call) -> bool:
         return False
     if isinstance(call.func, cst.Name):
         found = [binding.node for binding in script.definitions(call.func)]
-        return bool(found) or not hasattr(builtins, call.func.value)
+        is_builtin = hasattr(builtins, call.func.value) or call.func.value in ("xrange", "unicode")
+        return bool(found) or not is_builtin
     known = {"set_shape", "get_shape", "as_list", "append", "format", "read", "items", "join"}
     return nodes.method_name(call) not in known
 

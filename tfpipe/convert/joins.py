@@ -76,6 +76,14 @@ def _from_expression(script: Script, inputs: cst.BaseExpression) -> tuple[cst.Ba
     return written[0], count
 
 
+def _is_set_before(script: Script, target: cst.CSTNode, use: cst.CSTNode) -> bool:
+    """Otherwise the value comes from the pass before."""
+    is_same_line = script.contains(script.statement_of(target), use) and nodes.only_statement(
+        script.statement_of(target)
+    )
+    return script.precedes(target, use) and not is_same_line
+
+
 def _from_loop(
     edits: Edits, copies: Binding, inputs: cst.BaseExpression, join: cst.Call
 ) -> tuple[cst.CSTNode, str, str]:
@@ -99,12 +107,9 @@ def _from_loop(
     scope = script.scope_of(loop)
     for use in script.uses_in(loop.body, scope):
         for binding in use.bindings if use.node is not uses[0] else ():
-            is_carried = not script.precedes(script.statement_of(binding.node), use.node)
-            is_index = script.contains(loop.target, binding.node)
-            is_own_line = script.statement_of(binding.node) is script.statement_of(use.node)
-            if script.contains(loop, binding.node) and (
-                is_index
-                or (is_carried and (is_own_line or script.precedes(use.node, binding.node)))
+            if script.contains(loop.target, binding.node) or (
+                script.contains(loop.body, binding.node)
+                and not _is_set_before(script, binding.node, use.node)
             ):
                 raise Left(use.node, f"the copies differ by `{'.'.join(use.path)}`")
     made_here = {

@@ -13,7 +13,7 @@ import libcst as cst
 from tfpipe.convert import calls, nodes, python_fed, queue_api, sinks
 from tfpipe.convert.edits import Edits
 from tfpipe.convert.findings import Kind
-from tfpipe.convert.script import Left, Script
+from tfpipe.convert.script import Left, NotLiftable, Script
 from tfpipe.convert.simplified import Attempt
 from tfpipe.convert.workspace import Workspace
 
@@ -157,7 +157,7 @@ def _lift(
         cause = None if because.node is source else because.node
         return Pipeline(source, kind, f"{because.reason}{PLACE * bool(cause)}{ending}", cause)
 
-    if is_fed:
+    if is_fed or isinstance(reason, NotLiftable):
         return outcome(Kind.LEFT, reason)
     if not ends:
         return outcome(Kind.LEFT, reason, "; nothing in these files draws from it")

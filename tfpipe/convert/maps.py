@@ -26,6 +26,15 @@ def add(
         start.scope, "load_example" if is_first else "preprocess", region.anchor
     )
     body = [edits.parse(f"{list_name} = [*{list_name}]", anchor) for list_name in lists]
+    seeding = []
+    if hazards.needs_own_seed(script, region.code):
+        seed = script.fresh_name(start.scope, "seeds", anchor)
+        v1 = route.v1
+        seeding = [
+            edits.parse(f"{seed} = {v1}.get_seed(None)  # or all maps would draw alike", anchor)
+        ]
+        mixed = f"None if {seed}[0] is None else {seed}[0] * 7919 + {seed}[1]"
+        body.append(edits.parse(f"{v1}.set_random_seed({mixed})", anchor))
     body += [edits.rewritten(statement) for statement in region.statements]
     body.append(edits.parse(f"return {result}", anchor))
     comments = [line for line in body[0].leading_lines if line.comment]
@@ -49,7 +58,7 @@ def add(
             lines = _cached(route, f"{route.dataset}.map({name}{parallel})")
     mapped, *more = (edits.parse(line, anchor) for line in lines)
     edits.moved.update(region.statements)
-    new = [function, mapped.with_changes(leading_lines=blank), *more]
+    new = [*seeding, function, mapped.with_changes(leading_lines=blank), *more]
     if anchor in edits.before:  # earlier stages of this pipeline stand there already
         edits.before[anchor] += tuple(new)
     else:

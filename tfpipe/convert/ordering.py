@@ -28,8 +28,15 @@ def _on_any_object(attribute: str) -> Path:
     return ("", attribute)
 
 
+def _generators(script: Script, statement: cst.CSTNode) -> set[Path]:
+    """Python's and NumPy's, which each draw both reads and changes."""
+    names = map(script.qualified, calls.among(calls.reached(script, [statement])))
+    modules = (name.rpartition(".")[0] for name in names)
+    return {(module,) for module in modules if module in ("random", "numpy.random")}
+
+
 def _reads(script: Script, statement: cst.CSTNode) -> set[Path]:
-    home, found = script.scope_of(statement), set()
+    home, found = script.scope_of(statement), _generators(script, statement)
     for node in calls.reached(script, [statement]):
         scope = script.scope_of(node)
         flow = script.flow(scope)
@@ -45,6 +52,7 @@ def _writes(script: Script, statement: cst.CSTNode) -> set[Path]:
     found = {binding.path for binding in script.bindings_in(statement, home)}
     if isinstance(statement, cst.FunctionDef | cst.ClassDef):
         return found
+    found |= _generators(script, statement)
     changes_arguments = _is_called_for_its_effect(script, statement)
     for node in calls.reached(script, [statement]):
         flow = script.flow(script.scope_of(node))

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import libcst as cst
 
-from tfpipe.convert import calls, follow_queue, queue_api, sinks
+from tfpipe.convert import calls, follow_queue, op_names, queue_api, sinks
 from tfpipe.convert.edits import Edits
 from tfpipe.convert.route import Route
 from tfpipe.convert.script import Left, Script
@@ -33,6 +33,8 @@ def rewrite(script: Script, files: Sequence[Path], workspace: Workspace) -> Outc
                 routes[call] = follow_queue.routes_from(script, call, workspace.is_standalone)
         except Left as reason:
             left[call] = reason
+        except Exception as error:  # code of a shape that nobody foresaw can still be lifted
+            left[call] = Left(call, f"tfpipe could not follow it ({type(error).__name__})")
     # Pipelines that share a helper stand or fall together.
     while conflicts := dict(_conflicts(script, routes, workspace)):
         left |= conflicts
@@ -63,6 +65,7 @@ def _conflicts(
                 _check_every_use_changes(script, function, changed_calls)
             if partner := _seeded_partner(script, route, rewritten):
                 raise Left(partner, "a seed may keep it in step with a queue that is not rewritten")
+            op_names.check_none_is_freed(route)
             for target in sorted(route.awaited_targets - converted, key=script.position):
                 raise Left(target, "this may take the place of a queue's data")
             for node, effect in route.edits.effect_on_each_node().items():
@@ -109,6 +112,6 @@ def _seed(script: Script, call: cst.Call) -> cst.BaseExpression | None:
             if argument.keyword
             else by_position.get("seed") is argument
         )
-        if is_seed and script.code(argument.value) != "None":
+        if (is_seed or argument.star) and script.code(argument.value) != "None":
             return argument.value
     return None

@@ -20,9 +20,20 @@ def reason(script: Script, queue: cst.Call) -> Left | None:
         return None
     if not enqueues and queue in added:
         return None
+    if any(_runners(script, enqueue) for enqueue in enqueues):
+        return Left(queue, "its runner is started by hand; pass it to tf.train.add_queue_runner")
     return Left(
         queue, f"this queue is filled from Python, and still works. {_sketch(script, queue)}"
     )
+
+
+def _runners(script: Script, enqueue: cst.Call) -> list[cst.Call]:
+    made = script.find(cst.Call, script.module_of(enqueue))
+    return [
+        call
+        for call in made
+        if "Runner" in script.qualified(call) and enqueue in trace.behind(script, call)
+    ]
 
 
 def _sketch(script: Script, queue: cst.Call) -> str:

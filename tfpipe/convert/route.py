@@ -50,6 +50,12 @@ class Route:
         return self.script.tensorflow_alias(self.producer if is_beside else self.place)
 
     @property
+    def v1(self) -> str:
+        """As `tf`, for a name that only TensorFlow 1 has."""
+        is_beside = self.script.module_of(self.place) is self.script.module_of(self.producer)
+        return self.script.tensorflow_alias(self.producer) if is_beside else self.tf
+
+    @property
     def autotune(self) -> str:
         return f"{self.tf}.data{'.experimental' * self.is_standalone}.AUTOTUNE"
 

@@ -33,6 +33,10 @@ class Left(Exception):
         self.reason = reason
 
 
+class NotLiftable(Left):
+    """`tfpipe.lift` would refuse for the same reason."""
+
+
 class Script:
     def __init__(
         self,

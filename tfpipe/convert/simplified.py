@@ -43,7 +43,7 @@ def rewrite(original: Script, files: Sequence[Path], workspace: Workspace) -> At
         script = _with(original, edits.apply(origins)) if simpler else original
         attempt = Attempt(original, script, pipelines.rewrite(script, files, workspace), origins)
         for producer, left in attempt.outcome.left.items():
-            reason = Left(attempt.in_original(left.node), left.reason)
+            reason = type(left)(attempt.in_original(left.node), left.reason)
             attempt.outcome.left[producer] = reasons.setdefault(
                 attempt.in_original(producer), reason
             )
