@@ -74,9 +74,20 @@ def test_a_busy_script_is_given_up_on(job, tmp_path):
             next(child.messages(silent_s=0.5))
 
 
-@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
+@pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM, signal.SIGKILL])
 def test_no_child_outlives_the_parent(job, tmp_path, ending):
-    work = job("import os, time; os.fork(); time.sleep(99)")
+    # A parent that is killed cannot look for a worker that has left the process group.
+    start = "getpid" if ending == signal.SIGKILL else "setsid"
+    work = job(f"""
+        import multiprocessing, os, time
+        if __name__ == "__main__":
+            spawned = multiprocessing.get_context("spawn").Pool(1)
+            forked = multiprocessing.get_context("fork").Pool(1, os.{start})
+            forked.apply(os.getpid)
+            forked.apply_async(time.sleep, [99])
+            os.fork()
+            time.sleep(99)
+    """)
     parent = f"""
 import signal
 from pathlib import Path, PosixPath
@@ -86,10 +97,11 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 with launch({work!r}, Path({str(tmp_path)!r})) as child:
     list(child.messages())"""
     process = psutil.Popen([sys.executable, "-c", parent], stderr=subprocess.DEVNULL)
-    while len(children := process.children(recursive=True)) < 2:
+    while len(children := process.children(recursive=True)) < 5:  # with a resource tracker
         assert process.poll() is None
         time.sleep(0.05)
     process.send_signal(ending)
     process.wait()
     _, alive = psutil.wait_procs(children, timeout=0.5)
     assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+    assert (tmp_path / "child").exists() == (ending == signal.SIGKILL)

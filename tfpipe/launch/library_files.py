@@ -12,6 +12,7 @@ from tfpipe.launch.scratch import Scratch
 _OPENERS = {
     "cv2": {"imread": False, "imwrite": True},
     "sqlite3": {"connect": True},
+    "torch.serialization": {"_open_zipfile_writer": True},
 }
 
 
@@ -25,7 +26,8 @@ def _redirect_functions(scratch: Scratch, functions: dict[str, bool], module: An
     def redirected(real: Any, locate: Callable[[str], str]) -> Any:
         @functools.wraps(real)
         def call(path: Any, *args: Any, **kwargs: Any) -> Any:
-            return real(path if path == ":memory:" else locate(os.fsdecode(path)), *args, **kwargs)
+            is_path = isinstance(path, str | bytes | os.PathLike) and path != ":memory:"
+            return real(locate(os.fsdecode(path)) if is_path else path, *args, **kwargs)
 
         return call
 

@@ -6,6 +6,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -137,12 +138,39 @@ def launch(job: Job, scratch: Path) -> Iterator[Child]:
             start_new_session=True,  # so that all that it starts can be stopped with it
         )
     try:
-        with suppress(OSError):  # its death is reported by messages()
-            ours.send((job, folder))
-        yield Child(process, ours, folder)
+        with _unwinding_on(signal.SIGTERM), _unwinding_on(signal.SIGHUP):
+            with suppress(OSError):  # its death is reported by messages()
+                ours.send((job, folder))
+            yield Child(process, ours, folder)
+    finally:
+        _stop(process)
+        ours.close()
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+@contextmanager
+def _unwinding_on(number: signal.Signals) -> Iterator[None]:
+    """By default the signal would end this process at once, and leave the scratch behind."""
+    is_main = threading.current_thread() is threading.main_thread()
+    if not is_main or signal.getsignal(number) != signal.SIG_DFL:
+        yield
+        return
+    signal.signal(number, lambda *_: sys.exit(128 + number))
+    try:
+        yield
+    finally:
+        signal.signal(number, signal.SIG_DFL)
+
+
+def _stop(process: psutil.Popen) -> None:
+    workers = []
+    try:
+        with suppress(psutil.Error):
+            workers = process.children(recursive=True)  # some may have left its group
     finally:
         with suppress(ProcessLookupError, PermissionError):
             os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
-        ours.close()
-        shutil.rmtree(folder, ignore_errors=True)
+    for worker in workers:
+        with suppress(psutil.Error):
+            worker.kill()
+    process.wait()

@@ -10,6 +10,7 @@ import functools
 import glob
 import os
 import shutil
+import stat
 import threading
 from collections.abc import Callable
 from typing import Concatenate, ParamSpec, TypeVar
@@ -19,6 +20,7 @@ _Result = TypeVar("_Result")
 
 _NOT_FILES = ("/dev/", "/proc/", "/sys/")
 _MOST_LINKS = 40
+_SMALL_BYTES = 65_536
 
 
 def _on_real_files(
@@ -52,7 +54,12 @@ class Scratch:
         self._gone: set[str] = set()
         self._written_names: set[str] = set()
         self._has_changes = False
+        self._plain_folders: dict[str, str | None] = {}  # see `_is_untouched`
         self._thread = threading.local()
+
+    @property
+    def has_changes(self) -> bool:
+        return self._has_changes
 
     @property
     def is_inside(self) -> bool:
@@ -66,7 +73,7 @@ class Scratch:
     @_on_real_files
     def to_read(self, path: str, follow: bool = True) -> str:
         """Where `path` is to be read. That is `path` itself unless the script has changed it."""
-        if not self._has_changes or not path:
+        if not self._has_changes or not path or self._is_untouched(path):
             return path
         full = self._resolve(path, follow)
         copy = self._root + full
@@ -140,6 +147,7 @@ class Scratch:
             os.remove(copy)
         if copy != full:
             self._gone.add(full)
+            self._plain_folders = {}
 
     @_on_real_files
     def rename(self, old: str, new: str) -> None:
@@ -149,6 +157,7 @@ class Scratch:
             raise _error(errno.ENOTEMPTY, new)
         os.replace(self._copy_tree(old), self.to_write(new, keep=False, follow=False))
         self._gone |= {self._resolve(path, follow=False) for path in (old, new)}
+        self._plain_folders = {}
 
     @_on_real_files
     def matching(self, pattern: str) -> list[str]:
@@ -181,13 +190,46 @@ class Scratch:
         return links + os.path.abspath(path)
 
     @_on_real_files
+    def mirror(self, folder: str) -> str:
+        """A stand-in for `folder`, for native code that adds files and may replace small ones."""
+        mirror = f"{self._folder}/mirrors{self._resolve(folder)}"
+        os.makedirs(mirror, exist_ok=True)
+        for name in self.names_in(folder) if os.path.isdir(self.to_read(folder)) else ():
+            path, twin = os.path.join(folder, name), os.path.join(mirror, name)
+            if os.path.isdir(place := self.to_read(path)):
+                self.mirror(path)
+            elif os.path.isfile(place) and _is_new(twin):
+                is_small = os.path.getsize(place) < _SMALL_BYTES
+                (shutil.copyfile if is_small else os.symlink)(os.path.abspath(place), twin)
+        return mirror
+
     def has_new(self, path: str) -> bool:
         """Whether the script wrote `path`. It is quick, since a list of files may be long."""
+        is_known = path.rstrip("/").rpartition("/")[2] in self._written_names
+        return (is_known or path.startswith(self._folder + "/")) and self._has_copy(path)
+
+    @_on_real_files
+    def _has_copy(self, path: str) -> bool:
         if path.startswith(self._folder + "/"):
             return os.path.lexists(path)
-        if os.path.basename(path.rstrip("/")) not in self._written_names:
+        return "\0" not in path and os.path.lexists(self._root + self._resolve(path))
+
+    def _is_untouched(self, path: str) -> bool:
+        """A quick yes for the usual read, since resolving each path would slow a data loader."""
+        folder, _, name = (path if path[0] == "/" else f"{os.getcwd()}/{path}").rpartition("/")
+        known = self._plain_folders  # another thread may drop it
+        if folder not in known:
+            full = self._resolve(folder or "/")
+            is_plain = full == os.path.realpath(folder or "/") and not self._is_gone(full)
+            known[folder] = full.rstrip("/") if is_plain else None
+        if known[folder] is None or name in ("", ".", ".."):
             return False
-        return os.path.lexists(self._root + self._resolve(path))
+        full = f"{known[folder]}/{name}"
+        try:
+            is_link = stat.S_ISLNK(os.lstat(path).st_mode)
+        except OSError:
+            return False
+        return not is_link and full not in self._gone and _is_new(self._root + full)
 
     def _as_in_first_run(self, place: str) -> str:
         """Gives every run the same data: even a protobuf's bytes differ between processes."""
