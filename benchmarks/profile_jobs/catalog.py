@@ -1,0 +1,46 @@
+"""The jobs, and what is true of each by construction. Each is the script of the same name."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+INPUT, PARTLY, COMPUTE = "input-bound", "partly-input-bound", "compute-bound"
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    verdict: str
+    cause: str
+
+    @property
+    def script(self) -> Path:
+        return Path(__file__).with_name(f"{self.name}.py")
+
+    @property
+    def has_queues(self) -> bool:
+        """Then its fixed form is what `tfpipe convert` makes of it, and not `--fixed`."""
+        return "queues" in self.name
+
+
+JOBS = (
+    Job("keras_decode", INPUT, "transform"),
+    Job("keras_slow_store", INPUT, "read"),
+    Job("keras_py_function", INPUT, "python"),
+    Job("keras_tiny", COMPUTE, "overhead"),
+    Job("keras_large_model", COMPUTE, "model"),
+    Job("keras_cached", COMPUTE, "model"),
+    Job("keras_validation", COMPUTE, "host"),
+    Job("loop_gzip", INPUT, "read"),
+    Job("loop_generator", INPUT, "python"),
+    Job("loop_no_prefetch", INPUT, "no-overlap"),
+    Job("loop_short_waits", PARTLY, "no-overlap"),
+    Job("loop_full_buffer", INPUT, "read"),
+    Job("loop_numpy_batches", PARTLY, "python"),
+    Job("loop_checkpoints", COMPUTE, "host"),
+    Job("session_decode", INPUT, "transform"),
+    Job("session_several_runs", COMPUTE, "model"),
+    Job("session_float64_feed", INPUT, "transfer"),
+    Job("session_round_trip", INPUT, "transfer"),
+    Job("session_queues_slow_store", INPUT, "read"),
+    Job("session_queues_legacy", INPUT, "transform"),
+)
