@@ -1,0 +1,38 @@
+"""Arithmetic on stretches of time."""
+
+import math
+from bisect import bisect_right
+from collections.abc import Iterable
+
+Span = tuple[float, float]
+
+
+def merged(spans: Iterable[Span]) -> list[Span]:
+    found: list[Span] = []
+    for start, end in sorted(spans):
+        if found and start <= found[-1][1]:
+            found[-1] = (found[-1][0], max(end, found[-1][1]))
+        else:
+            found.append((start, end))
+    return found
+
+
+def covered(spans: Iterable[Span], but_not: Iterable[Span] = ()) -> float:
+    """The time that lies in any of `spans` and in none of `but_not`."""
+    others = merged(but_not)
+    either = merged([*spans, *others])
+    return max(0.0, sum(b - a for a, b in either) - sum(b - a for a, b in others))
+
+
+class Windows:
+    """Answers `moment in windows`."""
+
+    def __init__(self, spans: Iterable[Span]) -> None:
+        self.spans = merged(spans)
+
+    def index(self, moment: float) -> int | None:
+        at = bisect_right(self.spans, (moment, math.inf)) - 1
+        return at if at >= 0 and moment <= self.spans[at][1] else None
+
+    def __contains__(self, moment: float) -> bool:
+        return self.index(moment) is not None

@@ -1,0 +1,63 @@
+"""Which waits are the training loop's, and which iterators are its pipeline's."""
+
+from bisect import bisect_right
+from collections import Counter, defaultdict
+
+from tfpipe.profile.trace import iterators
+from tfpipe.profile.trace.spans import Span, Windows
+from tfpipe.profile.trace.timeline import Iterator, Timeline, Wait
+
+_DRAWS = ("QueueDequeue", "ReaderRead")
+
+
+class Input:
+    """A pipeline is known by its root's name, which stays the same from epoch to epoch."""
+
+    def __init__(self, timeline: Timeline) -> None:
+        self._timeline = timeline
+        self._roots = {i: iterators.root_of(i, timeline) for i in timeline.iterators.values()}
+        self._relays = {r.name for i, r in self._roots.items() if r and iterators.is_relay(i)}
+        self._training = Windows([*timeline.calls, *timeline.fetches])
+        self._waits = self._of_training()
+
+    def _of_training(self) -> list[Wait]:
+        waits = self._timeline.waits
+        waits = [w for w in waits if w.root and w.root.name in self._relays] or waits
+        if inside := [wait for wait in waits if wait.start in self._training]:
+            return inside
+        # Validation has iterators of its own, which few of the steps draw on.
+        starts = [start for start, _ in self._timeline.steps]
+        steps = defaultdict(set)
+        for wait in waits:
+            steps[wait.root and wait.root.name].add(bisect_right(starts, wait.start))
+        most = max(map(len, steps.values()), default=0)
+        return [wait for wait in waits if 2 * len(steps[wait.root and wait.root.name]) > most]
+
+    def waits(self) -> list[Span]:
+        timeline = self._timeline
+        dequeues = [
+            op.span
+            for op in timeline.async_ops
+            if op.type.startswith(_DRAWS)
+            and timeline.session_runs.get(op.run or 0) == timeline.thread
+            and (op.start in self._training or not self._training.spans)
+        ]
+        return [*dequeues, *((wait.start, wait.end) for wait in self._waits)]
+
+    def pipelines(self) -> list[list[Iterator]]:
+        """The iterators of each pipeline that the loop draws on, the most awaited first."""
+        awaited: Counter[str | None] = Counter()
+        for wait in self._waits:
+            if wait.root and wait.root.name not in self._relays:
+                awaited[wait.root.name] += wait.end - wait.start
+        if not awaited:  # another thread draws on it: a queue's runner, or a copy to a device
+            for iterator, root in self._roots.items():
+                if root and root.name not in self._relays:
+                    awaited[root.name] += len(iterator.own)
+        names = [name for name, _ in awaited.most_common()]
+        found = [[i for i, r in self._roots.items() if r and r.name == name] for name in names]
+        strays = [i for i, root in self._roots.items() if root is None]
+        for members in found:
+            tops = tuple(i.path for i in members if i.path.count("::") == 2)
+            members += (i for i in strays if i.path.startswith(tops))
+        return found
