@@ -16,6 +16,7 @@ def write(folder: Path) -> None:
     _write_raw(folder / "slow/half_batches", shards=64, examples=16)
     _write_raw(folder / "slow/batches", shards=32, examples=32)
     _write_raw(folder / "slow/long", shards=8, examples=6 * 32)
+    _write_raw(folder / "repacked", shards=4, examples=128)
     _write_raw(folder / "gzip", shards=4, examples=128, size=128_000, compression="GZIP")
 
 

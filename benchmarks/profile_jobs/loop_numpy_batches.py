@@ -12,7 +12,7 @@ IMAGES, LABELS = inputs.arrays(256)
 
 def make_batch(start: int) -> tuple[np.ndarray, np.ndarray]:
     images = IMAGES[start : start + 32].copy()
-    for i in range(7):
+    for i in range(9):
         images[i] = inputs.equalize(images[i], 1)
     return images, LABELS[start : start + 32]
 

@@ -116,7 +116,7 @@ class _Runs:
         may_be_patterns = any(op.type in _MATCHERS for op in ops)
         in_text = self._paths.in_constant if may_be_patterns else self._paths.in_data
         feeds = {tensor: self._fed(value, in_text) for tensor, value in run.feeds.items()}
-        originals = {}
+        originals: dict[bytes, Any] = {}
         for op in ops:
             for name, locate in _WHEN_RUN.get(op.type, {}).items():
                 tensor = op.inputs[[argument.name for argument in op.op_def.input_arg].index(name)]
