@@ -10,7 +10,7 @@ _REMEDY = "save one with `tfpipe bench --json FILE`"
 
 
 def load(path: Path) -> dict[str, Any]:
-    """Raises ValueError, with the path and the cause. The accessors below are safe on its result."""
+    """Raises ValueError, with the path and the cause. What it returns is safe to read below."""
     try:
         document = json.loads(path.read_bytes())  # which allows a BOM, and PowerShell's UTF-16
     except OSError as error:

@@ -76,15 +76,14 @@ def xprof(report: Report) -> str | None:
     """The gist of xprof's conclusion, which runs to several sentences."""
     if report.profiler is None or not (said := report.profiler.xprof_conclusion):
         return None
-    gist = re.search(r"\w+ input-bound", said)
-    return f'xprof says "{gist[0] if gist else said.split(". ")[0][:40]}"; the verdict does not rest on that'
+    found = re.search(r"\w+ input-bound", said)
+    gist = found[0] if found else said.split(". ")[0][:40]
+    return f'xprof says "{gist}"; the verdict does not rest on that'
 
 
 def gain(report: Report) -> str | None:
     fix = report.fix
-    if fix.speedup is None:
-        return None
-    if fix.speedup < 1.005:
+    if fix.speedup is None or fix.speedup < 1.005:
         return None
     step = f", {ms(fix.step_ms)} a step" if fix.step_ms else ""
     if fix.is_measured:
@@ -119,4 +118,5 @@ def gpu(found: Gpu) -> str:
     percent, peak, total = found.utilization, found.peak_memory_bytes, found.total_memory_bytes
     used = "utilization not reported" if percent is None else f"{percent:.0f}% utilization"
     memory = "memory not reported" if peak is None else f"peak memory {size(peak)}"
-    return f"{found.name}: {used}, {memory}{f' of {size(total)}' if total and peak is not None else ''}"
+    of_total = f" of {size(total)}" if total and peak is not None else ""
+    return f"{found.name}: {used}, {memory}{of_total}"
