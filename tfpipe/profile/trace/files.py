@@ -52,7 +52,7 @@ def _constants_behind(roots: list[tf.Operation]) -> Iterator[Iterable[bytes]]:
 def _names(op: tf.Operation) -> Iterable[bytes]:
     if op.type == "MatchingFiles":
         patterns = tf.get_static_value(op.inputs[0])
-        listed = [] if patterns is None else np.ravel(np.asarray(patterns, object))
+        listed: Iterable[bytes] = [] if patterns is None else np.ravel(np.asarray(patterns, object))
         return sorted(name for pattern in listed for name in islice(glob.iglob(pattern), _MOST))
     if op.type == "Const" and op.outputs[0].dtype == tf.string:
         return list(np.ravel(np.asarray(tf.get_static_value(op.outputs[0]), object))[:_MOST])

@@ -23,6 +23,9 @@ _READERS = {
     "session_run": r"SessionRun",
     "call": marks.TRAINING_CALL,
     "fetch": marks.RUN,
+    "eager_op": r"EagerLocalExecute: .+",
+    "eager_kernel": r"EagerKernelExecute",
+    "compiled": r"__(inference|forward|backward)_.+:__.+",
     "op": r"[\w.][\w./>-]*:[A-Z_]\w*",
 }
 _READER_OF = re.compile("|".join(f"(?P<{key}>{names})" for key, names in _READERS.items()))
@@ -91,6 +94,7 @@ class _Thread:
         self._is_of_tf_data = plane.lines[number].name.startswith("tf_data")
         self._open: list[_Open] = []
         self._run: int | None = None
+        self._eager_type = ""
         self._served: Iterator | None = None  # the parallel map that this thread works for
         self.started: dict[tuple[int, str, int], Op] = {}
         self.done: dict[tuple[int, str, int], float] = {}
@@ -147,10 +151,27 @@ class _Thread:
 
     def _op(self, event: Any, span: Span) -> None:
         name, _, kind = self._plane.names[event.metadata_id].partition(":")
+        self._add_op(name, kind, span, self._run)
+
+    def _compiled(self, event: Any, span: Span) -> None:
+        self._add_op(
+            self._plane.names[event.metadata_id].partition(":")[0], "XlaLaunch", span, None
+        )
+
+    def _eager_op(self, event: Any, span: Span) -> None:
+        self._eager_type = self._plane.names[event.metadata_id].partition(" ")[2]
+
+    def _eager_kernel(self, event: Any, span: Span) -> None:
+        """An eager op has no event by its own name. Those of other threads are a loader's."""
+        kind, self._eager_type = self._eager_type, ""
+        if kind[:1].isupper() and self._number == self._timeline.thread:  # and no function
+            self._add_op(kind, kind, span, None)
+
+    def _add_op(self, name: str, kind: str, span: Span, run: int | None) -> None:
         if _HOLDS_OPS.fullmatch(kind) or (self._open and self._open[-1].op):
             return  # the eager ops of a py_function are part of its time
         is_input = self._is_of_tf_data or any(outer.iterator for outer in self._open)
-        op = Op(name, kind, *span, self._run, self._number, is_input)
+        op = Op(name, kind, *span, run, self._number, is_input)
         self._timeline.ops.append(op)
         self._enter(span, op=op)
 

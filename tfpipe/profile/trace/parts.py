@@ -1,7 +1,6 @@
 """The user's stages, the work that the trace puts down to each, and which holds the others up."""
 
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -11,7 +10,7 @@ import tensorflow as tf
 from tfpipe._tf import graphs
 from tfpipe.launch import frames
 from tfpipe.profile.report import Stage
-from tfpipe.profile.trace.spans import Span, covered
+from tfpipe.profile.trace.spans import Seconds, Span, covered
 
 Place = Callable[[str, int], str]
 
@@ -50,7 +49,7 @@ class Part:
     ops: list[tf.Operation] = field(default_factory=list)
     inputs: list["Part"] = field(default_factory=list)
     threads: int = 1
-    seconds: Counter[tuple[str, str]] = field(default_factory=Counter)  # by op name and type
+    seconds: Seconds[tuple[str, str]] = field(default_factory=Seconds)  # by op name and type
     unnamed_s: float = 0.0  # outside any op
     busy: list[Span] = field(default_factory=list)
 
@@ -79,8 +78,8 @@ class Part:
         """The least time in which its threads could have done its work."""
         return min(self.work_s / self.threads, covered(self.busy))
 
-    def by_kind(self) -> Counter[str]:
-        found: Counter[str] = Counter()
+    def by_kind(self) -> Seconds[str]:
+        found: Seconds[str] = Seconds()
         for (_, op_type), seconds in self.seconds.items():
             found[kind_of(op_type)] += seconds
         return found
@@ -122,10 +121,8 @@ def _bottleneck(parts: list[Part]) -> Part | None:
 def _stage(part: Part, depth: int, steps: int, place: Place, is_bottleneck: bool) -> Stage:
     kind, op_type, op = part.kind, None, None
     if (kinds := part.by_kind()) and part.family != "queue":
-        kind = kinds.most_common(1)[0][0]
-        name, op_type = next(
-            key for key, _ in part.seconds.most_common() if kind_of(key[1]) == kind
-        )
+        kind = kinds.longest_first()[0]
+        name, op_type = next(key for key in part.seconds.longest_first() if kind_of(key[1]) == kind)
         op = part.graph_op(name, op_type)
     return Stage(
         part.name,

@@ -2,9 +2,12 @@
 
 import math
 from bisect import bisect_right
+from collections import defaultdict
 from collections.abc import Iterable
+from typing import TypeVar
 
 Span = tuple[float, float]
+Key = TypeVar("Key")
 
 
 def merged(spans: Iterable[Span]) -> list[Span]:
@@ -36,3 +39,16 @@ class Windows:
 
     def __contains__(self, moment: float) -> bool:
         return self.index(moment) is not None
+
+
+class Seconds(defaultdict[Key, float]):
+    """Time added up by key."""
+
+    def __init__(self) -> None:
+        super().__init__(float)
+
+    def total(self) -> float:
+        return sum(self.values())
+
+    def longest_first(self) -> list[Key]:
+        return sorted(self, key=self.__getitem__, reverse=True)

@@ -2,20 +2,19 @@
 
 import re
 from bisect import bisect_left
-from collections import Counter
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
 from tfpipe.profile.evidence import Trace
 from tfpipe.profile.trace import dataset_parts, files, gpu, host, iterators, parts, queue_parts
 from tfpipe.profile.trace.parts import Part, Place
-from tfpipe.profile.trace.spans import Span, Windows, covered
+from tfpipe.profile.trace.spans import Seconds, Span, Windows, covered
 from tfpipe.profile.trace.timeline import Op, Timeline
 from tfpipe.profile.trace.waits import Input
 
-Source = tf.data.Dataset | list[tf.Operation] | None
+Source: TypeAlias = tf.data.Dataset | list[tf.Operation] | None
 
 _NOT_OF_THE_MODEL = re.compile(r"_EagerConst|\w*(Queue|Reader|Iterator|Dataset|Optional)\w*")
 
@@ -38,11 +37,11 @@ def summarize(space: Any, source: Source, place: Place, cpu: CpuUse) -> Trace:
     ops, activity = _model_ops(timeline, input_runs, window), gpu.read(space, Windows(window))
 
     # An op that launches kernels runs on the GPU, whatever time it takes to launch them.
-    launching = {kernel.op_name for kernel in activity.kernels}
+    launching = {kernel.op_name or kernel.op_type for kernel in activity.kernels}
     work = [gpu.Kernel("CPU:0", o.name, o.type, o.span) for o in ops if o.name not in launching]
     work += activity.kernels
-    devices: Counter[str] = Counter()
-    types: Counter[str] = Counter()
+    devices: Seconds[str] = Seconds()
+    types: Seconds[str] = Seconds()
     for item in work:
         devices[item.device] += item.span[1] - item.span[0]
         types[item.op_type] += item.span[1] - item.span[0]
@@ -59,8 +58,8 @@ def summarize(space: Any, source: Source, place: Place, cpu: CpuUse) -> Trace:
         pipeline_s=_cpu_s(every_part, ops, timeline, cpu, covered(window)) / count,
         model_s=covered(busy) / count,
         model_ops=len(ops) / count,
-        costliest_model_op=next((_plain_type(name) for name, _ in types.most_common(1)), None),
-        model_devices={name: s / devices.total() for name, s in devices.most_common() if s},
+        costliest_model_op=next(map(_plain_type, types.longest_first()), None),
+        model_devices={name: s / devices.total() for name, s in devices.items() if s},
         stages=parts.stages(last, len(timeline.steps), place),
         files=_files(source) if reads else [],
         xprof_conclusion=None,

@@ -1,10 +1,10 @@
 """Which waits are the training loop's, and which iterators are its pipeline's."""
 
 from bisect import bisect_right
-from collections import Counter, defaultdict
+from collections import defaultdict
 
 from tfpipe.profile.trace import iterators
-from tfpipe.profile.trace.spans import Span, Windows
+from tfpipe.profile.trace.spans import Seconds, Span, Windows, covered
 from tfpipe.profile.trace.timeline import Iterator, Timeline, Wait
 
 _DRAWS = ("QueueDequeue", "ReaderRead")
@@ -46,15 +46,15 @@ class Input:
 
     def pipelines(self) -> list[list[Iterator]]:
         """The iterators of each pipeline that the loop draws on, the most awaited first."""
-        awaited: Counter[str | None] = Counter()
+        awaited: Seconds[str | None] = Seconds()
         for wait in self._waits:
             if wait.root and wait.root.name not in self._relays:
                 awaited[wait.root.name] += wait.end - wait.start
         if not awaited:  # another thread draws on it: a queue's runner, or a copy to a device
             for iterator, root in self._roots.items():
                 if root and root.name not in self._relays:
-                    awaited[root.name] += len(iterator.own)
-        names = [name for name, _ in awaited.most_common()]
+                    awaited[root.name] += covered(iterator.own)
+        names = awaited.longest_first()
         found = [[i for i, r in self._roots.items() if r and r.name == name] for name in names]
         strays = [i for i, root in self._roots.items() if root is None]
         for members in found:
