@@ -40,7 +40,7 @@ code { font: .9em ui-monospace, monospace; }
   padding: 0 .55rem; border-radius: 1rem; font-size: .8rem; font-weight: 600;
   background: var(--input); color: var(--card); white-space: nowrap;
 }
-dl { display: grid; grid-template-columns: 6.5rem minmax(0, 1fr); gap: .35rem 1rem; margin: .8rem 0 0; }
+dl { display: grid; grid-template-columns: 6.5rem minmax(0, 1fr); gap: .35rem 1rem; }
 dt { color: var(--quiet); }
 dd { margin: 0; }
 @media (max-width: 30rem) {
