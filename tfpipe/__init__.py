@@ -7,19 +7,30 @@ from importlib import import_module as _import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from tfpipe._diagnose import diagnose
     from tfpipe._explain import explain
     from tfpipe._from_queues import from_queues
     from tfpipe._lift import lift
     from tfpipe._next_batch import next_batch
     from tfpipe._optimize import optimize
+    from tfpipe._profile_callback import ProfileCallback
 
-__all__ = ["explain", "from_queues", "lift", "next_batch", "optimize"]
+__all__ = [
+    "ProfileCallback",
+    "diagnose",
+    "explain",
+    "from_queues",
+    "lift",
+    "next_batch",
+    "optimize",
+]
 
 
 def __getattr__(name: str) -> Any:
     # TensorFlow takes seconds to load, so it waits for the first use.
     if name in __all__:
-        return getattr(_import_module(f"tfpipe._{name}"), name)
+        module = "profile_callback" if name == "ProfileCallback" else name
+        return getattr(_import_module(f"tfpipe._{module}"), name)
     raise AttributeError(f"module 'tfpipe' has no attribute {name!r}")
 
 

@@ -14,6 +14,7 @@ from benchmarks.workload import Variant, Workload, files
 EXAMPLE = Path(__file__).parents[2] / "examples/steering/train.py"
 FRAMES, BATCH_SIZE = 8192, 128
 AUTOTUNE = tf.data.AUTOTUNE
+_FORMS: dict[str, dict[str, bool]] = {"tfpipe": {}, "standalone": {"standalone": True}}
 
 
 @functools.cache
@@ -114,5 +115,5 @@ WORKLOAD = Workload(
         "tfpipe-cached": _in_session(converted, memory_budget=None),
     },
     baseline="queues",
-    set_up=lambda variant: example() if variant.startswith("tfpipe") else example(compat_only=True),
+    set_up=lambda variant: example(**_FORMS.get(variant.partition("-")[0], {"compat_only": True})),
 )

@@ -10,9 +10,9 @@ from importlib.metadata import version
 from absl import flags
 from absl.flags import argparse_flags
 
-from tfpipe.cli import bench, convert, watch
+from tfpipe.cli import bench, convert, profile, watch
 
-_COMMANDS = [convert, bench, watch]
+_COMMANDS = [profile, convert, bench, watch]
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -45,5 +45,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _split(argv: list[str]) -> tuple[list[str], list[str]]:
     """Where a command runs the user's script, what follows `--` belongs to that script."""
     own = argv[: argv.index("--")] if "--" in argv else argv
-    runs_a_script = any(word.partition("=")[0] == "--verify" for word in own)
+    runs_a_script = own[:1] == ["profile"] or any(
+        word.partition("=")[0] == "--verify" for word in own
+    )
     return (own, argv[len(own) + 1 :]) if runs_a_script else (argv, [])

@@ -41,12 +41,12 @@ def add_json_flag(parser: argparse.ArgumentParser) -> None:
         metavar="FILE",
         nargs="?",
         const=_STANDARD_OUTPUT,
-        type=_writable,
+        type=writable,
         help="also write the result to FILE as JSON; without FILE, print it instead of the text",
     )
 
 
-def _writable(text: str) -> Path:
+def writable(text: str) -> Path:
     path = Path(text)
     if os.path.isdir(path) or not os.path.isdir(path.parent):
         cause = "it is a folder" if os.path.isdir(path) else "its folder does not exist"
@@ -65,8 +65,13 @@ def write_json(target: Path, format_name: str, version: int, content: dict[str, 
     if prints_json(target):
         sys.stdout.write(text)
         return DONE
+    return write_text(target, text)
+
+
+def write_text(target: Path, text: str) -> int:
+    """Returns the exit status."""
     try:
-        target.write_text(text, encoding="utf-8")
+        target.write_text(text, encoding="utf-8", errors="backslashreplace")
     except OSError as error:
         say(f"{target}: error: cannot write: {error.strerror}")
         return BAD_INPUT

@@ -106,14 +106,8 @@ def _to_batchers(route: Route, start: Start, region: Region) -> list[Route]:
     for item in written or []:
         if not isinstance(item, cst.List) and trace.is_sequence(script, item, route.sequences):
             edits.replace(item, f"{route.tf}.stack({edits.code(item)})")
-    for change in (
-        (b.node for b in script.definitions(tensors) if not b.replaces) if not written else ()
-    ):
-        for item in trace.sources(script, change):
-            value = item.value if isinstance(item, cst.Arg) else item
-            is_item = not isinstance(change, cst.Call) or nodes.method_name(change) != "extend"
-            if is_item and trace.is_sequence(script, value, route.sequences):
-                raise Left(change, "a queue would stack this sequence, and tf.data would not")
+    if written is None:
+        _check_nothing_added_needs_stacking(route, tensors)
     threads = given.get("num_threads") if len(found) == 1 else None
     if region.anchor is not script.statement_of(found[0]):
         threads = None
@@ -136,6 +130,17 @@ def _to_batchers(route: Route, start: Start, region: Region) -> list[Route]:
         batchers.replace(route, call)
     route.batchers = tuple(found)
     return [route]
+
+
+def _check_nothing_added_needs_stacking(route: Route, tensors: cst.BaseExpression) -> None:
+    script = route.script
+    for change in (b.node for b in script.definitions(tensors) if not b.replaces):
+        if isinstance(change, cst.Call) and nodes.method_name(change) == "extend":
+            continue
+        for added in trace.sources(script, change):
+            value = added.value if isinstance(added, cst.Arg) else added
+            if trace.is_sequence(script, value, route.sequences):
+                raise Left(change, "a queue would stack this sequence, and tf.data would not")
 
 
 def _hand_over(

@@ -10,10 +10,12 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+from tfpipe.launch.frames import OWN_CODE
 from tfpipe.launch.scratch import Scratch
 
 _ONLY_READS = re.compile(
@@ -50,7 +52,8 @@ def restrict(scratch: Scratch, on_skip: Callable[[str], None]) -> None:
         words = [os.fsdecode(word) for word in given]
         line = words[0] if options.get("shell") else shlex.join(words)
         # multiprocessing does not come this way, so its workers do start.
-        if instead := replacement(line, options.get("cwd")):
+        is_own = words[0] == sys.executable and any(w.startswith(OWN_CODE) for w in words[1:3])
+        if not is_own and (instead := replacement(line, options.get("cwd"))):
             words = [instead]
             options |= {"executable": None, "cwd": None, "env": None}
         start(process, words, *more, **options)

@@ -117,8 +117,8 @@ def session_trace(start, source, loss, feeds=None):
                 session.run(loss, feeds)
             tracer = start(source)
             for _ in range(8):
-                with tracer.training_call(), tracer.around_run() as (options, metadata):
-                    session.run(loss, feeds, options, metadata)
+                with tracer.training_call(), tracer.around_run():
+                    session.run(loss, feeds)
                 tracer.next_step()
             return tracer.finish()
         finally:

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import tensorflow as tf
 
@@ -50,13 +49,10 @@ class Tracer:
         self._mark_step()
 
     @contextmanager
-    def around_run(self) -> Iterator[tuple[Any, Any]]:
-        """For a Session.run that trains or fetches a batch. Gives its options and run_metadata.
-
-        Both are None: the executor's own events time a dequeue, so FULL_TRACE is not needed.
-        """
+    def around_run(self) -> Iterator[None]:
+        """For a Session.run that trains or fetches a batch."""
         with _profiler.Trace(timeline.RUN):
-            yield None, None
+            yield
 
     @contextmanager
     def training_call(self) -> Iterator[None]:

@@ -1,0 +1,126 @@
+"""tfpipe.diagnose and ProfileCallback. The jobs sleep, so a busy machine changes no verdict."""
+
+import subprocess
+import sys
+import time
+
+import keras
+import numpy as np
+import pytest
+import tensorflow as tf
+
+import tfpipe
+from tfpipe.profile import experiment
+from tfpipe.profile.experiment import Length
+
+LOADER = """
+import sys, time, torch, tfpipe
+
+class Slow(torch.utils.data.Dataset):
+    def __len__(self):
+        return 400
+    def __getitem__(self, index):
+        time.sleep(0.01)
+        return torch.ones(3), index
+
+torch.cuda.is_initialized, torch.cuda.synchronize = lambda: True, lambda: time.sleep(0.01)
+report = tfpipe.diagnose(torch.utils.data.DataLoader(Slow(), 4), lambda batch: None)
+assert 'tensorflow' not in sys.modules
+assert (report.verdict, report.cause, report.confirmed) == ('input-bound', 'python', True), report
+assert report.batch_size == 4 and 'num_workers=' in report.fix.advice, report
+assert report.steps.model_ms >= 10, report
+"""
+
+
+@pytest.fixture(autouse=True)
+def short_phases(monkeypatch):
+    for name in ("_REAL", "_TRACED", "_OTHER", "_FIXED"):
+        monkeypatch.setattr(experiment, name, Length(0.4, 0.4))
+
+
+def model():
+    keras.utils.set_random_seed(1)
+    layers = [keras.layers.BatchNormalization(), keras.layers.Dropout(0.5), keras.layers.Dense(1)]
+    made = keras.Sequential([keras.Input([3]), *layers])
+    made.compile(keras.optimizers.Adagrad(), "mse")
+    return made
+
+
+def slow_batches(seconds=0.03, count=40):
+    def load(n):
+        time.sleep(seconds)
+        return np.arange(12, dtype="float32").reshape(4, 3) * (n + 1)
+
+    def batch(n):
+        x = tf.ensure_shape(tf.numpy_function(load, [tf.cast(n, tf.float32)], tf.float32), [4, 3])
+        return x, x[:, 0]
+
+    return tf.data.Dataset.range(count).map(batch)
+
+
+def state(made):
+    return [v.numpy().tolist() for v in (*made.variables, *made.optimizer.variables)]
+
+
+def test_a_real_data_loader_without_tensorflow():
+    """The GPU is absent, so the wait for it is faked: all the step's time is in that wait."""
+    run = subprocess.run([sys.executable, "-c", LOADER], capture_output=True, text=True)
+    assert run.returncode == 0, run.stderr
+
+
+def test_a_slow_step_on_a_quick_iterator():
+    report = tfpipe.diagnose(iter([np.ones(8)] * 200), lambda batch: time.sleep(0.02))
+    assert (report.verdict, report.cause, report.batch_size) == ("compute-bound", "model", 8)
+
+
+def test_a_keras_model_trains_afterwards_as_if_nothing_had_happened():
+    examined, untouched = model(), model()
+    report = tfpipe.diagnose(slow_batches(), examined)
+    assert (report.verdict, report.cause) == ("input-bound", "python")
+    assert "test_diagnose.py" in report.culprit.place
+    for each in (examined, untouched):
+        each.fit(slow_batches(0, 3), verbose=0, shuffle=False)
+    assert state(examined) == state(untouched)
+
+
+def test_the_model_is_restored_after_an_error_too():
+    def failing():
+        yield from slow_batches(0, 5)
+        raise OSError("the disk is gone")
+
+    examined, untouched = model(), model()
+    untouched.optimizer.build(untouched.trainable_variables)
+    with pytest.raises(OSError, match="disk is gone"):
+        tfpipe.diagnose(failing(), examined)
+    assert state(examined) == state(untouched)
+
+
+@pytest.mark.parametrize(
+    ("data", "step", "error", "message"),
+    [
+        (3, print, TypeError, "iterable of batches"),
+        ([1], 3, TypeError, "step function"),
+        (iter([1, 2]), str, ValueError, "ended after 2 batches"),
+        ([], str, ValueError, "ended after 0 batches"),
+    ],
+)
+def test_bad_arguments(data, step, error, message):
+    with pytest.raises(error, match=message):
+        tfpipe.diagnose(data, step)
+
+
+def test_the_callback_reports_and_changes_nothing(tmp_path, capsys):
+    watched, untouched = model(), model()
+    callback = tfpipe.ProfileCallback(logdir=tmp_path)
+    watched.fit(slow_batches(), epochs=2, verbose=0, shuffle=False, callbacks=[callback])
+    untouched.fit(slow_batches(0), epochs=2, verbose=0, shuffle=False)
+    assert state(watched) == state(untouched)
+    report = callback.report
+    assert (report.verdict, report.cause, report.confirmed) == ("input-bound", "python", False)
+    assert str(report) in capsys.readouterr().out and list(tmp_path.rglob("*.xplane.pb"))
+
+
+def test_the_callback_says_when_a_fit_is_too_short(capsys):
+    callback = tfpipe.ProfileCallback()
+    model().fit(slow_batches(0, 3), verbose=0, shuffle=False, callbacks=[callback])
+    assert callback.report is None and "no verdict" in capsys.readouterr().out

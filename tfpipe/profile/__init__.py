@@ -1,0 +1,1 @@
+"""Measures a training job, and says what holds it back."""

@@ -1,0 +1,1 @@
+"""One module for each cause. Its `diagnose` returns None unless that cause holds."""

@@ -1,0 +1,103 @@
+"""What every cause is judged on, and the fixes that several share."""
+
+from dataclasses import dataclass, replace
+
+from tfpipe.profile.evidence import Evidence, Phase, Shape
+from tfpipe.profile.report import Culprit, Fix, Stage
+from tfpipe.profile.shares import Shares
+
+_WORTH_DOING = 1.05
+_OWN_FIXES = {
+    "optimize": "Pass the dataset through tfpipe.optimize(dataset).",
+    "convert": "Run `tfpipe convert --in-place` on the project.",
+}
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    explanation: str
+    culprit: Culprit | None
+    fix: Fix
+
+
+def ms(seconds: float) -> str:
+    return f"{seconds * 1e3:.{2 if seconds < 0.001 else 1 if seconds < 0.1 else 0}f} ms"
+
+
+@dataclass(frozen=True)
+class Case:
+    evidence: Evidence
+    shape: Shape
+    real: Phase
+    shares: Shares
+    cores: float
+
+    def blames(self, part: str) -> bool:
+        """Whether the input is what matters most, and `part` of it most of all."""
+        shares = self.shares
+        largest = max(("pipeline", "python", "transfer"), key=lambda name: getattr(shares, name))
+        outweighed = shares.host > 2 * shares.input and shares.host >= 0.2 * shares.step
+        return shares.is_input_slow and not outweighed and largest == part
+
+    @property
+    def bottleneck(self) -> Stage | None:
+        stages = self.evidence.trace.stages if self.evidence.trace else []
+        return next((stage for stage in stages if stage.is_bottleneck), None)
+
+    @property
+    def slowest_stage(self) -> Culprit | None:
+        stage = self.bottleneck
+        if stage is None:
+            return None
+        return Culprit(stage.name, stage.costliest_op, stage.op_place or stage.place)
+
+    @property
+    def input_alone_s(self) -> float | None:
+        """For one step's batches."""
+        alone = self.evidence.alone
+        return alone.seconds * self.shape.batches_per_step if alone else None
+
+    def line(self, part: str, stage: str) -> Culprit:
+        found = self.evidence.lines.get(part)
+        if found is None:
+            return Culprit(stage, None, self.shape.place)
+        return Culprit(stage, found.function, found.place)
+
+    def stages(self, found: Diagnosis) -> list[Stage]:
+        """The slowest stage is a bottleneck only if the job is held back by it."""
+        stages = self.evidence.trace.stages if self.evidence.trace else []
+        is_blamed = found.culprit is not None and found.culprit == self.slowest_stage
+        stages = [
+            replace(stage, is_bottleneck=stage.is_bottleneck and is_blamed) for stage in stages
+        ]
+        if self.shares.python or (not stages and self.shape.source != "tf.data"):
+            line = self.line("prepare", "Python")
+            seconds = self.shares.python or self.input_alone_s or 0.0
+            is_blamed = self.shares.is_input_slow and not is_blamed and not self.blames("transfer")
+            stages.append(
+                Stage("Python", "python", line.place, seconds * 1e3, line.op, None, is_blamed)
+            )
+        return stages
+
+    def expecting(self, advice: str, step_s: float, is_measured: bool = False) -> Fix:
+        return Fix(advice, step_s * 1e3, self.shares.step / step_s, is_measured)
+
+    def own_fix(self) -> Fix | None:
+        """`optimize` or `convert`, if it was measured and helps. Other work stays as it is."""
+        fixed, advice = self.evidence.fixed, _OWN_FIXES.get(self.evidence.fixed_by or "")
+        if fixed is None or advice is None:
+            return None
+        step_s = fixed.mean("period") - fixed.mean("host") + self.shares.host
+        fix = self.expecting(advice, step_s, is_measured=True)
+        return fix if self.shares.step / step_s >= _WORTH_DOING else None
+
+    def input_fix(self, otherwise: str) -> Fix:
+        """The measured fix, or else advice with the most that it could gain."""
+        if self.evidence.fixed and self.evidence.fixed_by in _OWN_FIXES:
+            otherwise += f" tfpipe's {self.evidence.fixed_by} was tried, and gained nothing."
+        elif self.evidence.fixed is None and not self.shape.is_optimized:
+            tool = {"tf.data": "optimize", "queues": "convert"}.get(self.shape.source)
+            otherwise = (
+                f"{_OWN_FIXES[tool]} If that is not enough: {otherwise}" if tool else otherwise
+            )
+        return self.own_fix() or self.expecting(otherwise, self.shares.step - self.shares.input)

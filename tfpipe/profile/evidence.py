@@ -1,0 +1,123 @@
+"""What is measured of a job, before it is judged. It passes between processes, so it pickles."""
+
+import statistics
+from dataclasses import dataclass, field
+from typing import Any
+
+from tfpipe.profile.report import Stage
+
+
+@dataclass(frozen=True)
+class Step:
+    """One period of the loop, in seconds."""
+
+    period: float
+    wait: float  # for a batch, where that is a call of its own
+    prepare: float  # in Python, ahead of a call that is handed arrays
+    train: float  # in the calls that train, which may wait for a batch inside
+
+    @property
+    def host(self) -> float:
+        return max(0.0, self.period - self.wait - self.prepare - self.train)
+
+
+@dataclass(frozen=True)
+class Phase:
+    """A run of steps under one condition."""
+
+    steps: list[Step]
+    start: float  # by time.monotonic(), which all processes share
+    end: float
+    cpu_s: float  # of this process
+
+    def mean(self, part: str) -> float:
+        return statistics.fmean(getattr(step, part) for step in self.steps)
+
+    def median(self, part: str) -> float:
+        return float(statistics.median(getattr(step, part) for step in self.steps))
+
+    @property
+    def cpu_cores(self) -> float:
+        return self.cpu_s / (self.end - self.start)
+
+
+@dataclass(frozen=True)
+class InputAlone:
+    """The input, drawn as fast as it comes, with the model at rest."""
+
+    seconds: float  # for one batch
+    cpu_s: float  # likewise, with worker processes
+    read_bytes: float | None  # likewise, by the process's own count
+    buffered: int  # batches that were ready at the start
+
+
+@dataclass(frozen=True)
+class Trace:
+    """What the TensorFlow profiler saw. Times are seconds for each step."""
+
+    steps: int
+    step_s: float
+    wait_s: float  # for IteratorGetNext or a dequeue, in the steps that train
+    copy_s: float  # in which a copy to or from a GPU ran, and no kernel did
+    feed_s: float  # from the start of a call that trains to its first op
+    pipeline_s: float  # the CPU time of the input's ops, summed over threads
+    model_s: float  # in which any op of the model ran
+    model_ops: float  # how many ran
+    costliest_model_op: str | None
+    model_devices: dict[str, float]
+    stages: list[Stage]
+    files: list[str]  # that the pipeline reads, or the first thousand of them
+    xprof_conclusion: str | None
+    xprof_input_share: float | None
+    logdir: str | None
+
+
+@dataclass(frozen=True)
+class Line:
+    """Where the loop's thread spent its time between calls of TensorFlow."""
+
+    place: str
+    function: str  # what that line was calling
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What kind of job it is."""
+
+    loop: str
+    source: str  # "tf.data", "queues", "fed queue" or "python"
+    batch_size: int | None = None
+    batch_bytes: int | None = None
+    batches_per_step: float = 1.0
+    feeds_arrays: bool = False  # the step is handed arrays, which have to be copied
+    is_optimized: bool = False  # by tfpipe already
+    place: str | None = None  # of the call that trains
+    workers: int | None = None  # of a PyTorch DataLoader
+
+
+@dataclass
+class Evidence:
+    """A field is None until it is measured. `tried` names the parts that need no other attempt."""
+
+    shape: Shape | None = None
+    first: Phase | None = None  # the steps that came before `real`, if they were of another pace
+    alone: InputAlone | None = None
+    real: Phase | None = None
+    traced: Phase | None = None
+    trace: Trace | None = None
+    lines: dict[str, Line] = field(default_factory=dict)  # by part of the step
+    replayed: Phase | None = None
+    replayed_over_real: float | None = None  # the step's own time, from the two taking turns
+    fixed: Phase | None = None
+    fixed_by: str | None = None  # "optimize", "convert" or "steps_per_execution"
+    steps_in_one: int = 1  # for each step of `fixed`
+    may_be_first_epoch: bool = False  # of a pipeline with a cache
+    notes: list[str] = field(default_factory=list)
+    tried: set[str] = field(default_factory=set)
+
+    @property
+    def replayed_cpu_s(self) -> float:
+        return self.replayed.cpu_s / len(self.replayed.steps) if self.replayed else 0.0
+
+    def update(self, **found: Any) -> None:
+        vars(self).update(found)

@@ -1,0 +1,85 @@
+"""Turns the evidence into a report."""
+
+from typing import Any
+
+from tfpipe.profile import ceilings, shares, step_times
+from tfpipe.profile.causes.case import Case
+from tfpipe.profile.causes.order import CAUSES
+from tfpipe.profile.evidence import Evidence
+from tfpipe.profile.report import Experiment, Machine, Profiler, Report, verdict_for
+
+
+def report(
+    job: str,
+    evidence: Evidence,
+    machine: Machine,
+    baseline: dict[str, Any] | None = None,
+    *,
+    uses_tensorflow: bool = True,
+) -> Report:
+    real, shape = evidence.real, evidence.shape
+    assert real is not None and shape is not None
+    parts = shares.of(evidence)
+    first = shares.experiment(evidence, parts)
+    second = (
+        shares.profiler(evidence, machine.cores, first)
+        if uses_tensorflow
+        else shares.timers(evidence)
+    )
+    case = Case(evidence, shape, real, parts, machine.cores)
+    cause, found = next((name, d) for name, diagnose in CAUSES.items() if (d := diagnose(case)))
+    examples = shape.batch_size and shape.batch_size * shape.batches_per_step
+    return Report(
+        verdict_for(parts.input / parts.step),
+        bool(first and second and shares.agree(first, second)),
+        cause,
+        found.explanation,
+        job,
+        shape.loop,
+        shape.batch_size,
+        examples / parts.step if examples else None,
+        step_times.of(real, parts),
+        first,
+        second,
+        found.culprit,
+        found.fix,
+        case.stages(found),
+        ceilings.of(evidence, parts.model, machine.cores, baseline),
+        machine,
+        [*_on_the_witnesses(first, second), *_on_earlier_steps(evidence, case), *evidence.notes],
+    )
+
+
+def _on_the_witnesses(first: Experiment | None, second: Profiler | None) -> list[str]:
+    if first is None:
+        return ["Not confirmed: no batch was replayed, so this rests on the waits that were seen."]
+    if second is None:
+        return ["Not confirmed: there is no trace."]
+    if not shares.agree(first, second):
+        seen = second.wait_share + second.shared_core_share
+        return [
+            f"The witnesses disagree. The experiment says {first.verdict} ({first.input_share:.0%} "
+            f"lost), and the profiler says {second.verdict} ({seen:.0%}). The verdict is the "
+            "experiment's. If other jobs share this machine, run it again."
+        ]
+    if second.shared_core_share >= 0.05:
+        return [
+            f"Sharing its cores with the pipeline costs the model {second.shared_core_share:.0%} "
+            "of the step beyond the waiting."
+        ]
+    return []
+
+
+def _on_earlier_steps(evidence: Evidence, case: Case) -> list[str]:
+    if evidence.may_be_first_epoch and case.blames("pipeline") and not case.shape.feeds_arrays:
+        return [
+            "The pipeline has a cache, and its first epoch may not have ended. Later epochs may "
+            "be quicker; a longer --duration would reach them."
+        ]
+    first, real = evidence.first, evidence.real
+    if first is None or real is None or 0.8 < first.mean("period") / real.mean("period") < 1.25:
+        return []
+    return [
+        f"The first steps differed: they took {first.mean('period') * 1e3:.1f} ms each. "
+        "The figures are for later steps."
+    ]

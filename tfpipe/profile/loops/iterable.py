@@ -1,0 +1,113 @@
+"""A loop of tfpipe's own, over any iterable and any step function. It needs no TensorFlow."""
+
+import itertools
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from tfpipe.profile import alone, stacks
+from tfpipe.profile.clock import Call, now
+from tfpipe.profile.evidence import Shape
+from tfpipe.profile.experiment import Experiment
+from tfpipe.profile.loops import batches
+from tfpipe.profile.loops.traces import Traces
+from tfpipe.profile.subject import Tracing
+
+_END = object()
+
+
+class IterableLoop:
+    def __init__(self, data: Iterable[Any], step: Callable[[Any], Any], folder: Path) -> None:
+        self._data, self._step, self._traces = data, step, Traces(folder)
+        self._epochs = 0
+        self._real = self._source = self._again_and_again(data)
+        self._first: Any = _END
+        self._place = stacks.caller()
+        tf = sys.modules.get("tensorflow")
+        self._is_dataset = tf is not None and isinstance(data, tf.data.Dataset)
+        self.uses_tensorflow = tf is not None and not type(data).__module__.startswith("torch")
+
+    def _again_and_again(self, data: Iterable[Any]) -> Iterator[Any]:
+        """It ends if `data` can be gone through only once."""
+        is_empty = False
+        while not is_empty:
+            self._epochs += 1
+            is_empty = True
+            for batch in data:
+                is_empty = False
+                yield batch
+
+    def run(self, experiment: Experiment) -> None:
+        clock = experiment.clock
+        clock.marker = "step"
+        try:
+            while not experiment.is_done:
+                start = now()
+                if (batch := next(self._source, _END)) is _END:
+                    return
+                clock.note(Call.WAIT, "data", start)
+                self._first = batch if self._first is _END else self._first
+                start = now()
+                with self._traces.training_call():
+                    self._finish(self._step(batch))
+                clock.note(Call.TRAIN, "step", start)
+        finally:
+            experiment.end()
+
+    def _finish(self, result: Any) -> None:
+        """A step returns once its work is queued on a GPU, which is before that work is done."""
+        if torch := sys.modules.get("torch"):
+            if torch.cuda.is_initialized():
+                torch.cuda.synchronize()
+            elif torch.backends.mps.is_available():
+                torch.mps.synchronize()
+        if jax := sys.modules.get("jax"):
+            jax.block_until_ready(result)
+        if self.uses_tensorflow:
+            sys.modules["tensorflow"].test.experimental.sync_devices()
+
+    def shape(self) -> Shape:
+        size, size_bytes = batches.size_of(self._first)
+        workers = getattr(self._data, "num_workers", None)
+        return Shape(
+            "custom",
+            "tf.data" if self._is_dataset else "python",
+            size,
+            size_bytes,
+            is_optimized=self._is_dataset and self._tf_loops().is_optimized(self._data),
+            place=self._place,
+            workers=workers if isinstance(workers, int) else None,
+        )
+
+    def _tf_loops(self) -> Any:
+        from tfpipe._tf import loops
+
+        return loops
+
+    def has_cache(self) -> bool:
+        return self._is_dataset and bool(self._tf_loops().has_cache(self._data))
+
+    def epochs(self) -> int:
+        return self._epochs
+
+    def start_trace(self) -> Tracing | None:
+        if not self.uses_tensorflow:
+            return None
+        return self._traces.start(self._data if self._is_dataset else None)
+
+    def drawer(self) -> Callable[[], bool]:
+        return lambda: next(self._real, _END) is not _END
+
+    def replay(self, on: bool) -> bool:
+        self._source = itertools.repeat(self._first) if on else self._real
+        return True
+
+    def fix(self, model_s: float, is_input_slow: bool) -> tuple[str, int] | None:
+        if not (is_input_slow and self._is_dataset) or self._tf_loops().is_optimized(self._data):
+            return None
+        from tfpipe._optimize import optimize
+
+        self._source = self._again_and_again(optimize(self._data))
+        alone.fill_caches(lambda: next(self._source, _END) is not _END, model_s)
+        return "optimize", 1

@@ -1,0 +1,114 @@
+"""The tf.data iterators that an eager loop trains on, and what stands in for them."""
+
+from collections.abc import Callable, Hashable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import tensorflow as tf
+
+import tfpipe
+from tfpipe._tf import loops
+from tfpipe.profile import alone
+
+
+@dataclass
+class _Input:
+    iterator: Any  # the latest, since each epoch may have its own
+    is_inside: bool  # a tf.function draws from it
+    is_captured: bool  # by that function, so there is no way back from a replay
+    element: Any = None
+    replayed: Any = None
+    stand_in: Any = None
+    is_restarted: bool = False
+
+
+class Switch:
+    def __init__(self) -> None:
+        self.inputs: dict[Hashable, _Input] = {}
+        self.epochs = 1
+        self.is_on = False
+        self._is_settled = False
+
+    def saw(
+        self,
+        iterator: Any,
+        key: Hashable,
+        element: Any,
+        is_inside: bool = False,
+        is_captured: bool = False,
+    ) -> None:
+        if key not in self.inputs and not self._is_settled:
+            self.inputs[key] = _Input(iterator, is_inside, is_captured)
+        if known := self.inputs.get(key):
+            self.epochs += known.iterator is not iterator
+            known.iterator = iterator
+            # The first is a whole batch, which an epoch's last may not be.
+            known.element = element if known.element is None else known.element
+
+    def keep_only(self, keys: Iterable[Hashable]) -> None:
+        """The others were for validation, or for a look at the data."""
+        kept = set(keys)
+        self.inputs = {k: each for k, each in self.inputs.items() if each.is_inside or k in kept}
+        self._is_settled = True
+
+    def dataset(self) -> tf.data.Dataset | None:
+        return next((loops.dataset_of(each.iterator) for each in self.inputs.values()), None)
+
+    def example(self) -> Any:
+        """A whole batch of the first input."""
+        return self._batch(next(iter(self.inputs.values())))
+
+    def _batch(self, each: _Input) -> Any:
+        if each.element is None or isinstance(each.element, tf.experimental.Optional):
+            dataset = loops.dataset_of(each.iterator)
+            each.element = next(each.iterator, None)
+            if each.element is None and dataset is not None:  # the epoch has just ended
+                return next(iter(dataset))
+        return loops.as_one_batch(each.iterator, each.element)
+
+    def instead_of(self, iterator: Any, key: Hashable) -> Any:
+        return self.inputs[key].stand_in if self.is_on and key in self.inputs else iterator
+
+    def restart(self, iterator: Any, key: Hashable) -> None:
+        """A function cannot be handed another iterator in the place of one that it captured."""
+        each = self.inputs.get(key)
+        if self.is_on and each and not each.is_restarted:
+            loops.point_at(iterator, each.stand_in)
+            each.is_restarted = True
+
+    def draw(self) -> bool:
+        return all(next(each.iterator, None) is not None for each in self.inputs.values())
+
+    def replay(self, on: bool) -> bool:
+        if not on and any(each.is_captured for each in self.inputs.values()):
+            return False
+        for each in self.inputs.values():
+            if each.replayed is None:
+                repeated = tf.data.Dataset.from_tensors(self._batch(each)).repeat()
+                each.replayed = loops.iterator_like(each.iterator, repeated)
+            each.stand_in = each.replayed
+        self.is_on = on
+        return True
+
+    def use_optimized(self, model_s: float) -> bool:
+        def optimized(dataset: tf.data.Dataset) -> tf.data.Dataset:
+            result = tfpipe.optimize(dataset)
+            filling = iter(result)
+            alone.fill_caches(lambda: next(filling, None) is not None, model_s)
+            return result
+
+        dataset = self.dataset()
+        return dataset is not None and not loops.is_optimized(dataset) and self._use(optimized)
+
+    def use_own_pass(self) -> bool:
+        return self._use(lambda dataset: dataset)
+
+    def _use(self, change: Callable[[tf.data.Dataset], tf.data.Dataset]) -> bool:
+        found = [loops.dataset_of(each.iterator) for each in self.inputs.values()]
+        if not found or any(dataset is None for dataset in found):
+            return False
+        for each, dataset in zip(self.inputs.values(), found, strict=True):
+            each.stand_in = loops.iterator_like(each.iterator, change(dataset).repeat())
+            each.is_restarted = False
+        self.is_on = True
+        return True

@@ -1,0 +1,99 @@
+"""Looks now and then at where the training thread is, to name the line behind a delay."""
+
+import inspect
+import re
+import sys
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Sequence
+from dataclasses import dataclass
+from types import FrameType
+
+from tfpipe.launch import frames
+from tfpipe.profile.evidence import Line
+
+_INTERVAL_S = 0.01
+_LOADS = re.compile(r"__next__|__getitem__|.*(batch|load|read).*", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Sample:
+    at: float
+    file: str
+    line: int
+    function: str  # that this line was calling, or else the one that holds it
+    is_loading: bool
+
+
+class Sampler:
+    def __init__(self) -> None:
+        self._samples: deque[Sample] = deque(maxlen=10_000)
+        self._stop = threading.Event()
+
+    def start(self) -> None:
+        """Watches the thread that calls it."""
+        self._stop = threading.Event()
+        arguments = (threading.get_ident(), self._stop)
+        threading.Thread(target=self._watch, args=arguments, daemon=True).start()
+
+    def stop(self) -> None:
+        self._stop.set()
+
+    def _watch(self, thread: int, stop: threading.Event) -> None:
+        while not stop.wait(_INTERVAL_S):
+            if sample := _sample(sys._current_frames().get(thread)):
+                self._samples.append(sample)
+
+    def between(self, start: float, end: float) -> list[Sample]:
+        """Forgets these samples, and all before them."""
+        found = []
+        while self._samples and self._samples[0].at <= end:
+            if (sample := self._samples.popleft()).at >= start:
+                found.append(sample)
+        return found
+
+
+def _sample(frame: FrameType | None) -> Sample | None:
+    stack = []
+    while frame is not None:
+        stack.append(frame)
+        frame = frame.f_back
+    users = [i for i, found in enumerate(stack) if frames.is_users(found.f_code.co_filename)]
+    if not users:
+        return None
+    place = stack[users[0]]
+    called = [f.f_code.co_name for f in stack[: users[0]] if not _is_plumbing(f)]
+    # In Keras, the user's line is always the fit, and what matters is further down.
+    telling = [name for name in called if re.fullmatch(r"evaluate|save\w*", name)]
+    is_loading = (
+        any(
+            f.f_code.co_flags & inspect.CO_GENERATOR or _LOADS.fullmatch(f.f_code.co_name)
+            for f in (stack[i] for i in users)
+        )
+        or "__next__" in called
+    )
+    function = (telling[-1:] or called[-1:] or [place.f_code.co_name])[0]
+    return Sample(time.monotonic(), place.f_code.co_filename, place.f_lineno, function, is_loading)
+
+
+def _is_plumbing(frame: FrameType) -> bool:
+    code = frame.f_code
+    return code.co_filename.startswith(frames.OWN_CODE) or code.co_name in (
+        "error_handler",
+        "wrapper",
+    )
+
+
+def commonest(samples: Sequence[Sample]) -> Line | None:
+    for (file, line, function), _ in Counter(
+        (s.file, s.line, s.function) for s in samples
+    ).most_common(1):
+        return Line(frames.place(file, line), function)
+    return None
+
+
+def caller() -> str | None:
+    """The user's line that led here."""
+    sample = _sample(sys._getframe())
+    return frames.place(sample.file, sample.line) if sample else None
