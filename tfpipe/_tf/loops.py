@@ -37,10 +37,18 @@ def around(owner: Any, name: str, handler: Around) -> None:
 def around_next(handler: Around) -> None:
     around(Iterator, "_next_internal", handler)
     around(DistributedIterator, "get_next", handler)
+    around(input_lib.DistributedDataset, "__iter__", _note_dataset)
+
+
+def _note_dataset(real: Any, distributed: Any) -> Any:
+    iterator = real(distributed)
+    iterator._tfpipe_dataset = distributed._original_dataset
+    return iterator
 
 
 def around_optional_next(handler: Around) -> None:
     around(Iterator, "get_next_as_optional", handler)
+    around(DistributedIterator, "get_next_as_optional", handler)
 
 
 def around_functions(handler: Around) -> None:
@@ -89,7 +97,7 @@ def before_graph_iterators(
 
 def dataset_of(iterator: Any) -> tf.data.Dataset | None:
     if isinstance(iterator, DistributedIterator):
-        return getattr(iterator._iterators[0], "_dataset", None)
+        return getattr(iterator, "_tfpipe_dataset", None)  # its own are each replica's share
     return getattr(iterator, "_dataset", None)
 
 

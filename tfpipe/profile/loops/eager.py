@@ -2,7 +2,6 @@
 
 import functools
 import sys
-import threading
 import weakref
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -30,7 +29,8 @@ class EagerLoop:
     def __init__(self, noting: Noting, trace_folder: Path) -> None:
         self._noting, self._traces = noting, Traces(trace_folder)
         self._switch = Switch()
-        self._tracing = threading.local()  # `.function`: the outermost one that is being called
+        # The function that is being called. A strategy traces it on other threads.
+        self._outermost: Any = None
         self._training: weakref.WeakSet[Any] = weakref.WeakSet()
         self._captured: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
         self._tape_opened_at: float | None = None
@@ -83,7 +83,7 @@ class EagerLoop:
             self._fits -= 1
 
     def _on_next(self, real: Any, iterator: Any, *args: Any, **kwargs: Any) -> Any:
-        function = getattr(self._tracing, "function", None)
+        function = self._outermost
         if function is not None and not tf.executing_eagerly() and loops.is_made_eagerly(iterator):
             self._captured[function] = [
                 *dict.fromkeys([*self._captured.get(function, ()), iterator])
@@ -102,7 +102,7 @@ class EagerLoop:
             self._fetched_at = now()
 
     def _on_function(self, real: Any, function: Any, *args: Any, **kwargs: Any) -> Any:
-        if outer := getattr(self._tracing, "function", None):
+        if outer := self._outermost:
             result = real(function, *args, **kwargs)
             if function in self._training:
                 self._training.add(outer)
@@ -116,12 +116,12 @@ class EagerLoop:
         iterators += captured
         if function in self._training:
             args, kwargs = self._switched(key, args, kwargs, captured)
-        self._tracing.function, start = function, now()
+        self._outermost, start = function, now()
         try:
             with self._noting.busy(), self._marked(function in self._training):
                 result = real(function, *args, **kwargs)
         finally:
-            self._tracing.function = None
+            self._outermost = None
         if function not in self._training:
             self._noting.note(self, Call.OTHER, key, start)
             return result
@@ -173,7 +173,7 @@ class EagerLoop:
         return real(tape)
 
     def _on_gradient(self, real: Any, *args: Any, **kwargs: Any) -> Any:
-        if function := getattr(self._tracing, "function", None):
+        if function := self._outermost:
             self._training.add(function)
         if not self._is_watched():
             return real(*args, **kwargs)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-import tfpipe
+from tfpipe._optimize import optimize
 from tfpipe._tf import hooks, loops
 from tfpipe.profile import stacks
 from tfpipe.profile.clock import Call, now
@@ -70,7 +70,7 @@ class SessionLoop:
         if not self._optimizes or not self._noting.is_free() or loops.is_optimized(dataset):
             return dataset
         with self._noting.busy():
-            return tfpipe.optimize(dataset)
+            return optimize(dataset)
 
     def _note_dataset(self, resource: tf.Tensor, dataset: tf.data.Dataset) -> None:
         self._datasets.setdefault(resource.op, dataset)

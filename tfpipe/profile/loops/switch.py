@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-import tfpipe
+from tfpipe._optimize import optimize
 from tfpipe._tf import loops
 from tfpipe.profile import alone
 
@@ -92,7 +92,7 @@ class Switch:
 
     def use_optimized(self, model_s: float) -> bool:
         def optimized(dataset: tf.data.Dataset) -> tf.data.Dataset:
-            result = tfpipe.optimize(dataset)
+            result = optimize(dataset)
             filling = iter(result)
             alone.fill_caches(lambda: next(filling, None) is not None, model_s)
             return result
