@@ -4,7 +4,7 @@ import logging
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, TypeVar, cast
+from typing import TypeVar, cast
 
 import tensorflow as tf
 
@@ -16,7 +16,7 @@ from tfpipe.queues.edits import Edits
 from tfpipe.queues.feeds import REMEDY, Feed
 from tfpipe.queues.maps import Stream
 from tfpipe.queues.outside import SameGraph
-from tfpipe.queues.refusal import Refusal, named
+from tfpipe.queues.refusal import SHARED, Refusal, named
 from tfpipe.queues.streams import Builder
 
 _BATCHES_AHEAD, _RECORDS_AHEAD = 2, 32
@@ -121,10 +121,9 @@ def _feed_for(draw: tf.Operation, feeds: Sequence[Feed]) -> Feed | None:
     """The feed whose next element is what `draw` would get: it serves another tower."""
     for feed in feeds:
         if wiring.source(feed.draw) == wiring.source(draw):
-            is_keyed = 0 in feed.stream.outputs or not draw.outputs[0].consumers()
-            return (
-                feed if is_keyed and wiring.resources(feed.draw) == wiring.resources(draw) else None
-            )
+            lacks_keys = 0 not in feed.stream.outputs and draw.outputs[0].consumers()
+            is_same_reader = wiring.resources(feed.draw) == wiring.resources(draw)
+            return feed if is_same_reader and not lacks_keys else None
     if not feeds or draw.type not in wiring.BATCH_DEQUEUES:
         return None
     try:
@@ -170,10 +169,9 @@ def _plan(draws: list[tf.Operation], feed: Feed | None) -> _Plan:
         return _Plan(draws, builder, [], feed)
     plan = _Plan(list(dict.fromkeys([*draws, *_towers_of(draws[0])])), builder, [], feed)
     if feed is None:
+        keyed = any(draw.outputs[0].consumers() for draw in plan.draws)
         with tf.device("/device:CPU:0"):
-            plan.stream = builder.stream(
-                plan.draws, any(d.outputs[0].consumers() for d in plan.draws)
-            )
+            plan.stream = builder.stream(plan.draws, keyed)
     else:  # a twin batcher, with a queue of its own
         builder.admit(plan.draws)
         builder.claimed.add(queue)
@@ -201,7 +199,7 @@ def _require_apart(plans: Sequence[_Plan]) -> None:
     seen: set[tf.Operation] = set()
     for plan in plans:
         for op in seen & plan.builder.claimed:
-            raise Refusal(op, "is shared by consumers that tf.data cannot serve from one stream")
+            raise Refusal(op, SHARED)
         seen |= plan.builder.claimed
 
 
@@ -230,18 +228,16 @@ def _new_feed(plan: _Plan) -> Feed:
     builder, draw = plan.builder, plan.draws[0]
     dataset = _tuned(plan.stream.dataset, builder, draw)
     is_optimized = builder.does_work or builder.is_optimized
-    recipe: Any = fills.recipe(draw) if draw.type in wiring.BATCH_DEQUEUES else None
     iterator, starter = make_iterator(dataset, may_use_gpu=is_optimized)
     feed = Feed(
         draw,
         plan.stream,
         iterator,
         is_optimized,
-        recipe,
-        set(),
-        builder.variables,
-        builder.reordered,
-        Edits(draw.graph),
+        recipe=fills.recipe(draw) if draw.type in wiring.BATCH_DEQUEUES else None,
+        variables=builder.variables,
+        reordered=builder.reordered,
+        edits=Edits(draw.graph),
     )
     feed.add_starter(starter)
     return feed

@@ -183,3 +183,35 @@ def test_tensorflow_is_not_loaded(job, arguments):
     command = [sys.executable, "-X", "importtime", "-m", "tfpipe", *arguments]
     imported = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     assert "| tfpipe\n" in imported and "tensorflow" not in imported
+
+
+def test_json_never_takes_a_source_for_its_file(job, two_files, capfd):
+    with pytest.raises(SystemExit):
+        main(["convert", "--json", "job/data.py", str(job)])
+    assert "--json would overwrite job/data.py" in capfd.readouterr().err
+    assert {path: path.read_bytes() for path in Path("job").iterdir()} == two_files
+
+
+def test_an_edit_made_while_it_verifies_is_kept(job, two_files, capfd, monkeypatch):
+    def edit(*_):
+        job.write_bytes(b"# new work\n")
+        return 0, {}
+
+    monkeypatch.setattr("tfpipe.cli.verify.run", edit)
+    assert main(["convert", "--in-place", "--verify", str(job)]) == 2
+    assert "train.py: error: cannot write: it has changed" in capfd.readouterr().err
+    on_disk = {path: path.read_bytes() for path in Path("job").iterdir()}
+    assert on_disk == two_files | {job: b"# new work\n"}
+
+
+def test_ctrl_c_just_after_a_rename_undoes_it(two_files, monkeypatch):
+    rename = os.replace
+
+    def interrupted(old, new):
+        monkeypatch.setattr(os, "replace", rename)
+        rename(old, new)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(os, "replace", interrupted)
+    assert main(["convert", "--in-place", "job"]) == 130
+    assert {path: path.read_bytes() for path in Path("job").iterdir()} == two_files

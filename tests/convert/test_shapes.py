@@ -228,9 +228,19 @@ def test_shape(same_order, shape):
     same_order(SHAPES[shape])
 
 
-def test_a_random_tensor_made_beforehand_is_drawn_for_each_example(streams):
-    for stream in streams("""
-        noise = tf.random_uniform([])
+@pytest.mark.parametrize(
+    "draw",
+    [
+        "tf.random_uniform([])",
+        "random_ops.random_uniform([])",
+        "tf.distributions.Uniform().sample()",
+        "tf.raw_ops.RandomUniform(shape=tf.shape(0), dtype=tf.float32)",
+    ],
+)
+def test_a_random_tensor_made_beforehand_is_drawn_for_each_example(streams, draw):
+    for stream in streams(f"""
+        from tensorflow.python.ops import random_ops
+        noise = {draw}
         n = tf.train.range_input_producer(4, shuffle=False).dequeue()
         batch = tf.train.batch([noise + tf.cast(n, tf.float32), noise], 5)
     """):

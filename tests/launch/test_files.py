@@ -28,6 +28,7 @@ def test_the_script_sees_its_own_changes(run, project):
         with bz2.open("out/packed", "wb") as packed, h5py.File("out/h5", "w") as h5:
             h5["x"] = packed.write(b"x")
         sqlite3.connect("out/db").execute("create table t (x)")
+        sqlite3.connect(database="out/db").execute("select x from t")
         with tempfile.TemporaryDirectory(dir=".") as folder:
             tempfile.NamedTemporaryFile(dir=folder).close()
         os.symlink(os.path.abspath("log.txt"), "out/latest")
@@ -85,6 +86,18 @@ def test_commands_are_run_imitated_or_skipped(run):
     """
     skipped = [Skipped("echo gone > log.txt"), Skipped("find . -delete")]
     assert run(source) == [*skipped, (["a", "b", "log.txt"], "first\n")]
+
+
+@pytest.mark.parametrize(
+    "command", ["DATA=pets/cat rm log.txt", "tools/cut log.txt", "git log --output=log.txt"]
+)
+def test_a_command_that_only_looks_harmless_is_skipped(run, command):
+    assert run(f"import os; os.system({command!r})") == [Skipped(command), None]
+
+
+def test_the_script_cannot_become_another_program(run):
+    with pytest.raises(ScriptError, match="PermissionError"):
+        run("import os; os.execlp('rm', 'rm', 'log.txt')")
 
 
 def test_tensorflow_writes_to_the_scratch_and_reads_from_it(run, project):

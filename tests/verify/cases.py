@@ -186,7 +186,7 @@ def python_fed():
 
 
 def too_few():
-    return ends(records("big")) if AFTER else example("big")
+    return ends(records("big").map(augment)) if AFTER else augment(*example("big"))
 
 
 def swapped_in_order():

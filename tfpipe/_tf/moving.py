@@ -27,9 +27,8 @@ def as_function(
         definition.library.CopyFrom(source.as_graph_def().library)
     given = {tensor.name: f"tfpipe_input_{index}" for index, tensor in enumerate(inputs)}
     for name, spec in zip(given.values(), specs, strict=True):
-        definition.node.add(name=name, op="Placeholder").attr[
-            "dtype"
-        ].type = spec.dtype.as_datatype_enum
+        placeholder = definition.node.add(name=name, op="Placeholder")
+        placeholder.attr["dtype"].type = spec.dtype.as_datatype_enum
     for op in ops:
         node = definition.node.add()
         node.CopyFrom(op.node_def)

@@ -55,6 +55,8 @@ def _run(arguments: argparse.Namespace) -> int:
     if arguments.compat_only and (arguments.check or arguments.verify):
         flag = "--check" if arguments.check else "--verify"
         arguments.error(f"{flag} looks at queues, which --compat-only does not")
+    if arguments.json and arguments.json.suffix.lower() == ".py":  # as in `--json *.py`
+        arguments.error(f"--json would overwrite {arguments.json}; put the flag after the paths")
     if not arguments.paths and not arguments.verify:
         arguments.error("the following arguments are required: PATH")
     return convert_run.run(arguments)

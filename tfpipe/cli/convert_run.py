@@ -49,7 +49,7 @@ def run(arguments: argparse.Namespace) -> int:
 
     written, failures = 0, 0
     if verified == DONE and (output or arguments.in_place):
-        written, failures = _write(results, targets, unchanged_too=bool(output))
+        written, failures = _write(results, targets, in_place=arguments.in_place)
     found = convert_text.counts(results)
     remaining = found[Kind.LEFT] + arguments.check * (found[Kind.REWRITTEN] + found[Kind.LIFTED])
     if arguments.check:
@@ -80,25 +80,26 @@ def _verify(
 
 
 def _write(
-    results: Sequence[FileResult], targets: Mapping[Path, Path], unchanged_too: bool
+    results: Sequence[FileResult], targets: Mapping[Path, Path], in_place: bool
 ) -> tuple[int, int]:
     """Returns how many changed files were written, and how many writes failed."""
-    pending = {r.path: r for r in results if r.after is not None and (r.changed or unchanged_too)}
+    pending = {r.path: r for r in results if r.after is not None and (r.changed or not in_place)}
     written = failures = 0
     while pending:
         _, first = pending.popitem()
         group = [first, *(pending.pop(path) for path in first.together_with if path in pending)]
+        files = [
+            NewFile(targets[r.path], r.after or b"", r.path, r.before if in_place else None)
+            for r in group
+        ]
         try:
-            write_together([NewFile(targets[r.path], r.after or b"", r.path) for r in group])
+            write_together(files)
             written += sum(result.changed for result in group)
         except CannotWrite as error:
             failures += 1
             names = ", ".join(sorted(str(result.path) for result in group))
-            say(
-                f"{error}; a pipeline spans {names}, so none is changed"
-                if group[1:]
-                else str(error)
-            )
+            others = f"; a pipeline spans {names}, so none is changed" if group[1:] else ""
+            say(f"{error}{others}")
     return written, failures
 
 

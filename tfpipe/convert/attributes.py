@@ -20,7 +20,7 @@ def keep_queue(route: Route, binding: Binding) -> cst.BaseExpression:
     script = route.script
     read, *others = reads_from_outside(script, binding)
     if others:
-        raise Left(others[0], f"`{'.'.join(binding.path)}` is used more than once")
+        raise Left(others[0], f"`{binding.name}` is used more than once")
     assert isinstance(read, cst.Attribute)
     if any(isinstance(s, cst.For | cst.While) for s in script.statements_around(read)):
         raise Left(read, f"`{script.code(read)}` is used in a loop, and the passes would share it")
@@ -92,28 +92,27 @@ def _is_one_tensor(script: Script, binding: Binding) -> bool:
     values = trace.sources(script, binding.node)
     words = {name.value for value in values for name in script.find(cst.Name, value)}
     is_whole = isinstance(script.parent(binding.node), cst.AssignTarget)
-    is_list = is_whole and any(trace.is_sequence(script, v, frozenset()) for v in values)
+    is_list = is_whole and any(trace.is_sequence(script, v) for v in values)
     return not is_list and words.isdisjoint({"shape", "get_shape", "dtype"})
 
 
 def _check_only_set_by(script: Script, binding: Binding, statements: list[nodes.Statement]) -> None:
     assert isinstance(binding.node, cst.Attribute)
-    shown = ".".join(binding.path)
     targets = classes.assignments_like(script, binding.node)
     for target in targets:
         is_none = script.code(script.statement_of(target)).strip().endswith("= None")
         is_earlier = is_none and script.precedes(target, binding.node)
         is_inside = any(script.contains(statement, target) for statement in statements)
         if not is_inside and not is_earlier and classes.class_of(script, target.value):
-            raise Left(target, f"`{shown}` is also set here")
+            raise Left(target, f"`{binding.name}` is also set here")
     if not any(script.statement_of(target) in statements for target in targets):
-        raise Left(binding.node, f"`{shown}` is not set on every path")
+        raise Left(binding.node, f"`{binding.name}` is not set on every path")
 
 
 def _attribute_name(script: Script, binding: Binding) -> str:
-    kind = classes.enclosing(script, binding.node)
+    kind = script.enclosing(cst.ClassDef, binding.node)
     if kind is None:
-        raise Left(binding.node, f"`{'.'.join(binding.path)}` is set outside a class")
+        raise Left(binding.node, f"`{binding.name}` is set outside a class")
 
     def choose() -> str:
         taken = script.remember(("attribute names", kind), set[str])
@@ -130,7 +129,7 @@ def _attribute_name(script: Script, binding: Binding) -> str:
 def _take_up(route: Route, binding: Binding, read: cst.CSTNode, stored: str) -> None:
     """Goes on in the method that holds `read`, with the dataset in a variable again."""
     script = route.script
-    method, kind = script.scope_of(read), classes.enclosing(script, binding.node)
+    method, kind = script.scope_of(read), script.enclosing(cst.ClassDef, binding.node)
     is_own = (nodes.path_of(read) or ("",))[0] == "self" and script.scope_of(method) is kind
     if not isinstance(method, cst.FunctionDef) or not is_own:
         raise Left(read, f"`{script.code(read)}` is used outside the methods of its class")

@@ -103,7 +103,7 @@ def _batch_by_length(route: Route, statement: cst.CSTNode, given: queue_api.Argu
     bounds = script.fresh_name(script.scope_of(statement), "boundaries")
     edits.insert(statement, f"{bounds} = list({edits.code(given['bucket_boundaries'])})")
     each = edits.code(sizes)
-    if not trace.is_sequence(script, sizes, frozenset()):
+    if not trace.is_sequence(script, sizes):
         each = f"[{each}] * (len({bounds}) + 1)"
     smaller = given.get("allow_smaller_final_batch")
     drop = f"not {edits.operand(smaller)}" if smaller else "True"

@@ -31,8 +31,9 @@ def callees(script: Script, call: cst.Call) -> list[cst.FunctionDef]:
     for binding in script.definitions(call.func) if isinstance(call.func, cst.Name) else ():
         target = script.parent(binding.node)
         assignment = script.parent(target) if isinstance(target, cst.AssignTarget) else None
-        is_plain = isinstance(assignment, cst.Assign) and len(assignment.targets) == 1
-        made = classes.definition_of(script, assignment.value) if is_plain else None  # type: ignore[union-attr]
+        if not isinstance(assignment, cst.Assign) or len(assignment.targets) != 1:
+            return []
+        made = classes.definition_of(script, assignment.value)
         if not isinstance(made, cst.FunctionDef):
             return []
         found.append(made)
@@ -98,10 +99,8 @@ def _mentions_from_outside(
         if any(member.file for member in script.members(node)):
             may_be_it = any(binding.node is function for binding in script.imported_bindings(node))
         elif script.members(node):  # an import that could mean several files
-            may_be_it = script.qualified(node).split(".")[-2:] == [
-                script.file_of(function).stem,
-                name,
-            ]
+            ending = [script.file_of(function).stem, name]
+            may_be_it = script.qualified(node).split(".")[-2:] == ending
         else:  # an attribute of a module that a factory chose, perhaps
             owner = node.value if isinstance(node, cst.Attribute) else None
             may_be_it = owner is not None and not (

@@ -19,10 +19,6 @@ def definition_of(script: Script, name: cst.CSTNode) -> cst.CSTNode | None:
     return found[0].node if len(found) == 1 else None
 
 
-def enclosing(script: Script, node: cst.CSTNode) -> cst.ClassDef | None:
-    return next((a for a in script.ancestors(node) if isinstance(a, cst.ClassDef)), None)
-
-
 def is_self(node: cst.CSTNode) -> bool:
     return isinstance(node, cst.Name) and node.value in ("self", "cls")
 
@@ -48,7 +44,7 @@ def maker_of(script: Script, value: cst.CSTNode) -> cst.CSTNode | None:
 
 def class_of(script: Script, value: cst.CSTNode) -> cst.ClassDef | None:
     if is_self(value):
-        return enclosing(script, value)
+        return script.enclosing(cst.ClassDef, value)
     made = maker_of(script, value)
     found = definition_of(script, made.func) if isinstance(made, cst.Call) else None
     return found if isinstance(found, cst.ClassDef) else None
@@ -125,7 +121,7 @@ def _is_target(script: Script, node: cst.Attribute) -> bool:
 
 def assignments_like(script: Script, attribute: cst.Attribute) -> list[cst.Attribute]:
     """The assignment targets that may be the same attribute of the same object."""
-    kind = enclosing(script, attribute) if is_self(attribute.value) else None
+    kind = script.enclosing(cst.ClassDef, attribute) if is_self(attribute.value) else None
     return [
         other
         for other in attributes_named(script, attribute.attr.value, attribute)
@@ -134,7 +130,7 @@ def assignments_like(script: Script, attribute: cst.Attribute) -> list[cst.Attri
 
 
 def _is_on_another_class(script: Script, other: cst.Attribute, kind: cst.ClassDef | None) -> bool:
-    theirs = enclosing(script, other) if is_self(other.value) else None
+    theirs = script.enclosing(cst.ClassDef, other) if is_self(other.value) else None
     return bool(kind and theirs and not are_related(script, kind, theirs))
 
 

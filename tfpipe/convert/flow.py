@@ -23,12 +23,20 @@ class Binding:
     replaces: bool
     uses: list["Use"] = field(default_factory=list)
 
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
+
 
 @dataclass(eq=False)
 class Use:
     path: Path
     node: cst.BaseExpression
     bindings: dict[Binding, None] = field(default_factory=dict)  # a set, in a stable order
+
+    @property
+    def name(self) -> str:
+        return ".".join(self.path)
 
 
 # For each name, the bindings that may be current. None stands for code that cannot be reached.

@@ -203,14 +203,14 @@ def _read_in_helper(
     script = route.script
     parameter = _parameter_for(script, call, function, argument)
     if follow_examples.batches(script, function) or function in route.changed_calls.values():
-        raise read_calls.MustStayInHelper(call, "")
+        raise read_calls.MustStayInHelper(call)
     route.change_call(call, function)
     queue = route.only_use(script.binding_at(parameter))
     passed = script.parent(queue)
     inner = script.parent(passed)
     holders = script.statements_around(queue)[1:]
     if not (isinstance(passed, cst.Arg) and isinstance(inner, cst.Call)):
-        raise read_calls.MustStayInHelper(call, "")
+        raise read_calls.MustStayInHelper(call)
     route.require_plain(inner)
     if not all(isinstance(holder, cst.With) for holder in holders):
         raise Left(inner, "whether a record is read depends on a condition")
@@ -226,9 +226,9 @@ def _read_in_helper(
             e.path[0] in names and script.precedes(e.node, script.statement_of(inner))
             for e in earlier
         ):
-            raise read_calls.MustStayInHelper(call, "")
+            raise read_calls.MustStayInHelper(call)
     else:
-        raise read_calls.MustStayInHelper(call, "")
+        raise read_calls.MustStayInHelper(call)
     reader = read_calls.seen_from_caller(script, reader, call, function)
     values = [script.fresh_name(script.scope_of(call), name) for name in names]
     route.pass_instead(call, function, [parameter], names, values)

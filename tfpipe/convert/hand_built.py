@@ -35,9 +35,7 @@ def simplify(script: Script, queue: cst.Call) -> tuple[Edits, cst.Call]:
     moved = [
         use for part in (queue, values, threads) if part for use in script.uses_in(part, scope)
     ]
-    if not script.precedes(enqueue, dequeue) or script.rebound_between(
-        moved, dequeue, lambda node: False
-    ):
+    if not script.precedes(enqueue, dequeue) or script.rebound_between(moved, dequeue):
         raise Left(queue, _NOT_A_BATCHER)
 
     items = nodes.items(values.value) or [values.value]
@@ -100,8 +98,7 @@ def _remove_runner(
 
 
 def _call_that_takes(script: Script, uses: list[cst.CSTNode], name: str) -> cst.Call:
-    holders = script.ancestors(uses[0]) if len(uses) == 1 else iter(())
-    call = next((holder for holder in holders if isinstance(holder, cst.Call)), None)
+    call = script.enclosing(cst.Call, uses[0]) if len(uses) == 1 else None
     if call is None or script.qualified(call) != name:
         raise Left(call or uses[0], _NOT_A_BATCHER)
     return call

@@ -25,8 +25,8 @@ _OUTLIVES_THE_MAP = {
     re.compile(r"tf\.(assign\w*|scatter_(add|sub|update)|count_up_to)"): "changes a variable",
 }
 _DRAWS = re.compile(
-    r"tf\.(random[._].*|truncated_normal|multinomial|nn\.dropout|py_func(tion)?|numpy_function"
-    r"|image\.(random_.*|sample_distorted_bounding_box))"
+    r"tf\.(\w+\.)*(random[._].*|truncated_normal|multinomial|dropout|sample_distorted_bounding_box"
+    r"|\w+_candidate_sampler|distributions\..*|Random[A-Z]\w+|py_func(tion)?|numpy_function)"
 )
 _MAY_VARY = re.compile(
     r"random|sampl|dropout|shuffle|distort|distribution|multinomial|truncated|noise|print|time"
@@ -67,9 +67,8 @@ def check_map_code(script: Script, code: Sequence[cst.CSTNode]) -> None:
                 if use.path[0] not in flow.local_names:
                     made += [binding.node for binding in script.definitions(use.node)]
                 if not inside.issuperset(made) and draws(script, use.node):
-                    shown = ".".join(use.path)
                     raise Left(
-                        use.node, f"`{shown}` must be made per example, but is made elsewhere"
+                        use.node, f"`{use.name}` must be made per example, but is made elsewhere"
                     )
 
 

@@ -5,10 +5,10 @@ import libcst as cst
 from tfpipe.convert import calls, nodes, queue_api
 from tfpipe.convert.edits import Edits
 from tfpipe.convert.flow import Binding
+from tfpipe.convert.queue_api import NOT_COPIES
 from tfpipe.convert.script import Left, Script
 
 _DIFFERS_EACH_TIME = ("random.", "numpy.random.", "itertools.", "time.", "uuid.")
-_DIFFERENT = "the inputs of this join are not plainly copies of one another"
 
 
 def simplify(script: Script, join: cst.Call) -> Edits:
@@ -17,7 +17,7 @@ def simplify(script: Script, join: cst.Call) -> Edits:
     given = queue_api.arguments(script, join)
     inputs = given.pop("tensors_list")
     if not isinstance(join.func, cst.Attribute):
-        raise Left(join, _DIFFERENT)
+        raise Left(join, NOT_COPIES)
     written, binding = inputs, _only_binding(script, inputs)
     if binding and isinstance(script.parent(binding.node), cst.AssignTarget):
         written = getattr(script.parent(script.parent(binding.node)), "value", inputs)
@@ -26,7 +26,7 @@ def simplify(script: Script, join: cst.Call) -> Edits:
     else:
         copy, count = _from_expression(script, written)
         if binding and len(binding.uses) > 1:
-            raise Left(join, _DIFFERENT)
+            raise Left(join, NOT_COPIES)
         edits.replaced[written] = copy
         tensors = edits.code(inputs)
 
@@ -35,7 +35,7 @@ def simplify(script: Script, join: cst.Call) -> Edits:
         name = script.qualified(call)
         advances = script.code(call.func) == "next" or nodes.method_name(call) in ("pop", "next")
         if queue_api.is_queue_call(name) or name.startswith(_DIFFERS_EACH_TIME) or advances:
-            raise Left(call, _DIFFERENT)
+            raise Left(call, NOT_COPIES)
     settings = [tensors, *(f"{name}={script.code(value)}" for name, value in given.items())]
     settings.append(f"num_threads={count}")
     if count != "1" and any(script.qualified(call) in queue_api.READERS for call in made):
@@ -57,7 +57,7 @@ def _count(script: Script, repeated: cst.BaseExpression) -> str:
         given = nodes.bind_arguments(repeated, ["stop"])
         if given and not script.find(cst.Call, given["stop"]):
             return script.code(given["stop"].value)
-    raise Left(repeated, _DIFFERENT)
+    raise Left(repeated, NOT_COPIES)
 
 
 def _from_expression(script: Script, inputs: cst.BaseExpression) -> tuple[cst.BaseExpression, str]:
@@ -72,7 +72,7 @@ def _from_expression(script: Script, inputs: cst.BaseExpression) -> tuple[cst.Ba
     if isinstance(inputs, cst.BinaryOperation) and isinstance(inputs.operator, cst.Multiply):
         count, inputs = script.code(inputs.right), inputs.left
     if len(written := nodes.items(inputs) or []) != 1:
-        raise Left(inputs, _DIFFERENT)
+        raise Left(inputs, NOT_COPIES)
     return written[0], count
 
 
@@ -92,7 +92,7 @@ def _from_loop(
     uses = [use.node for use in copies.uses if use.node is not inputs]
     append = script.parent(uses[0]) if len(uses) == 1 else None
     if not isinstance(append, cst.Call) or nodes.method_name(append) != "append":
-        raise Left(join, _DIFFERENT)
+        raise Left(join, NOT_COPIES)
     last, loop, *_ = *script.statements_around(append), None
     start = script.statement_of(copies.node)
     if (
@@ -100,9 +100,9 @@ def _from_loop(
         or loop.orelse
         or script.parent(loop) is not script.parent(start)
     ):
-        raise Left(join, _DIFFERENT)
+        raise Left(join, NOT_COPIES)
     if last is not loop.body.body[-1] or not isinstance(script.parent(append), cst.Expr):
-        raise Left(join, _DIFFERENT)
+        raise Left(join, NOT_COPIES)
 
     scope = script.scope_of(loop)
     for use in script.uses_in(loop.body, scope):
@@ -111,7 +111,7 @@ def _from_loop(
                 script.contains(loop.body, binding.node)
                 and not _is_set_before(script, binding.node, use.node)
             ):
-                raise Left(use.node, f"the copies differ by `{'.'.join(use.path)}`")
+                raise Left(use.node, f"the copies differ by `{use.name}`")
     made_here = {
         b.path[0] for b in script.bindings_in(loop.body, scope) if len(b.path) == 1 and b.replaces
     }
@@ -119,9 +119,9 @@ def _from_loop(
         outlives = any(not script.contains(loop, use.node) for use in binding.uses)
         is_own = binding.path[0] in made_here or script.contains(loop.target, binding.node)
         if binding.node is not append and (outlives or not is_own):
-            raise Left(binding.node, f"`{'.'.join(binding.path)}` is also used outside the copies")
+            raise Left(binding.node, f"`{binding.name}` is also used outside the copies")
     if any(isinstance(node, cst.Break | cst.Continue) for node in script.find(cst.CSTNode, loop)):
-        raise Left(loop, _DIFFERENT)
+        raise Left(loop, NOT_COPIES)
 
     *body, _ = (statement for statement in loop.body.body if isinstance(statement, nodes.Statement))
     edits.removed |= {start, loop}

@@ -76,7 +76,7 @@ def account(attempt: Attempt, files: Sequence[Path], workspace: Workspace) -> It
         elif end.call in claimed or end.is_lifted:
             pass
         elif _may_be_prefetched(script, end.call):
-            _lift(outcome.edits, end.call, [end], Left(end.call, ""), False, workspace)
+            _lift(outcome.edits, end.call, [end], Left(end.call), False, workspace)
         else:
             yield Pipeline(end.call, Kind.NOTE, "this reads a queue that these files do not make")
 
@@ -139,7 +139,7 @@ def _end(script: Script, call: cst.Call) -> _End:
     obstacle = None
     if queue_api.is_gone(name := script.qualified(call)):
         obstacle = Left(call, f"today's TensorFlow has no {name}; write this stage in tf.data")
-    elif any(nodes.method_name(holder) in ("run", "eval") for holder in holders):
+    elif any(nodes.is_run(holder) for holder in holders):
         obstacle = Left(call, "the op is made as the session runs; make it once, beforehand")
     is_lifted = bool(holders) and script.qualified(holders[0]) == "tfpipe.lift"
     return _End(call, upstream, obstacle, is_lifted)

@@ -147,9 +147,8 @@ class Modules:
         """What `from ... import *` in `file` makes of a name that it does not define."""
         for star in reversed(self._outlines[file].stars):
             found = self.resolve(file, star / parts, depth)
-            is_unknown = found.file is None and found.parts[-len(star.parts + parts) :] == (
-                star.parts + parts
-            )
+            asked = star.parts + parts
+            is_unknown = found.file is None and found.parts[-len(asked) :] == asked
             if not is_unknown or star.parts[:1] == ("tensorflow",):
                 return found
         return None

@@ -71,6 +71,11 @@ def method_name(call: cst.Call) -> str | None:
     return call.func.attr.value if isinstance(call.func, cst.Attribute) else None
 
 
+def is_run(call: cst.Call) -> bool:
+    """As in `sess.run(...)`, `op.run()` and `tensor.eval()`."""
+    return method_name(call) in ("run", "eval")
+
+
 def items(node: cst.CSTNode | None) -> list[cst.BaseExpression] | None:
     """The items of a list or tuple that is written out in full."""
     if not isinstance(node, cst.List | cst.Tuple):

@@ -23,15 +23,13 @@ def check_none_is_freed(route: Route) -> None:
     quoted = "|".join(map(re.escape, sorted(freed)))
     for module in script.nearby(route.producer, f"['\"]({quoted})['\"]"):
         for call in script.find(cst.Call, module):
-            if call not in moved and script.qualified(call) in _NAMES_VARIABLES:
-                for name in freed.intersection(_names(script, call)):
-                    if not any(
-                        script.contains(script.statement_of(call), b) for b in route.batchers
-                    ):
-                        raise Left(
-                            call,
-                            f"the input also uses the name {name!r}, so a variable's might move",
-                        )
+            if call in moved or script.qualified(call) not in _NAMES_VARIABLES:
+                continue
+            if any(script.contains(script.statement_of(call), b) for b in route.batchers):
+                continue
+            for name in freed.intersection(_names(script, call)):
+                reason = f"the input also uses the name {name!r}, so a variable's might move"
+                raise Left(call, reason)
 
 
 def _names(script: Script, call: cst.Call) -> Iterator[str]:

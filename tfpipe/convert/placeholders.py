@@ -95,12 +95,10 @@ def give_default(
     if len(sources) != 1 or script.scope_of(sources[0].node) is not script.scope_of(call):
         raise Left(key, f"`{shown}` and the batch are not made in the same function")
     for use in sources[0].uses:
-        if use.node not in script.flow(script.scope_of(use.node)).uses or not _only_looks(
-            script, use.node
-        ):
-            raise Left(
-                use.node, f"`{script.code(tensor.name)}` is also used elsewhere in the graph"
-            )
+        is_read = use.node in script.flow(script.scope_of(use.node)).uses
+        if not (is_read and _only_looks(script, use.node)):
+            batch = script.code(tensor.name)
+            raise Left(use.node, f"`{batch}` is also used elsewhere in the graph")
     _make_available(edits, sources[0].node, call)
 
     tf = script.tensorflow_alias(call)
@@ -119,7 +117,7 @@ def _only_looks(script: Script, node: cst.BaseExpression) -> bool:
     """Whether this use of a tensor adds nothing to the graph."""
     if {"shape", "dtype", "get_shape", "set_shape", "eval"} & set((nodes.path_of(node) or ())[1:]):
         return True
-    call = next((a for a in script.ancestors(node) if isinstance(a, cst.Call)), None)
+    call = script.enclosing(cst.Call, node)
     return call is not None and (
         nodes.method_name(call) == "run" or script.code(call.func) == "print"
     )
@@ -206,9 +204,8 @@ def _only_builds_the_graph(script: Script, statement: cst.CSTNode) -> bool:
     for call in calls.among(calls.reached(script, [statement])):
         name = script.qualified(call)
         if name:
-            is_plain = name.startswith(
-                ("tf.", "numpy.", "math.")
-            ) and not _TOUCHES_THE_WORLD.fullmatch(name)
+            is_library = name.startswith(("tf.", "numpy.", "math."))
+            is_plain = is_library and not _TOUCHES_THE_WORLD.fullmatch(name)
         else:
             is_plain = (
                 script.code(call.func) in _PLAIN_FUNCTIONS

@@ -41,7 +41,7 @@ def _has_queues(script: Script, module: cst.Module) -> bool:
 def _own_uses(script: Script, value: cst.Call) -> list[cst.BaseExpression]:
     target = script.target_of(value)
     if not isinstance(target, cst.Name) or not script.always_evaluated_once(value):
-        raise Left(value, "")
+        raise Left(value)
     binding = script.binding_at(target)
     is_shared = target.value in script.flow(script.scope_of(value)).shared_names
     if (
@@ -49,7 +49,7 @@ def _own_uses(script: Script, value: cst.Call) -> list[cst.BaseExpression]:
         or reads_from_outside(script, binding)
         or any(len(u.bindings) > 1 for u in binding.uses)
     ):
-        raise Left(value, "")
+        raise Left(value)
     return [use.node for use in binding.uses]
 
 
@@ -58,9 +58,9 @@ def _without(script: Script, coordinator: cst.Call) -> Edits:
     edits.removed.add(script.statement_of(coordinator))
     starts = []
     for use in _own_uses(script, coordinator):
-        call = next((a for a in script.ancestors(use) if isinstance(a, cst.Call)), None)
+        call = script.enclosing(cst.Call, use)
         if call is None or not script.always_evaluated_once(call):
-            raise Left(use, "")
+            raise Left(use)
         is_statement = call.func is use and isinstance(script.parent(call), cst.Expr)
         method = nodes.method_name(call)
         if script.qualified(call) == _START and script.parent(use) in call.args:
@@ -68,22 +68,22 @@ def _without(script: Script, coordinator: cst.Call) -> Edits:
         elif is_statement and (method == "join" or (method == "request_stop" and not call.args)):
             edits.removed.add(script.statement_of(call))
         else:
-            raise Left(use, "")
+            raise Left(use)
     for start, argument in starts:
         threads = _own_uses(script, start) if script.target_of(start) else []
         is_alone = script.target_of(start) or isinstance(script.parent(start), cst.Expr)
         others = [other for other in start.args if other is not argument]
         if not is_alone or any(other.keyword is None for other in others[1:]):
-            raise Left(start, "")
+            raise Left(start)
         if any(script.statement_of(use) not in edits.removed for use in threads):
-            raise Left(start, "")
+            raise Left(start)
         call = start.with_changes(args=nodes.ending_like(others, start.args))
         comment = cst.EmptyLine(comment=cst.Comment(_COMMENT))
         statement = script.statement_of(start)
         edits.before[statement] = (cst.SimpleStatementLine([cst.Expr(call)], [comment]),)
         edits.removed.add(statement)
     if not starts:
-        raise Left(coordinator, "")
+        raise Left(coordinator)
     _check_no_block_is_emptied(edits)
     return edits
 
@@ -94,4 +94,4 @@ def _check_no_block_is_emptied(edits: Edits) -> None:
         block = edits.script.parent(statement)
         assert isinstance(block, cst.Module | cst.IndentedBlock)
         if all(other in edits.removed and other not in edits.before for other in block.body):
-            raise Left(statement, "")
+            raise Left(statement)

@@ -144,7 +144,6 @@ def _finish(
     if errors := tuple(finding for finding in found if finding.kind is Kind.ERROR):
         return FileResult(name, None, None, errors)
     code = read.runnable(code, is_old, packages)
-    # A note on a call that has been rewritten no longer holds.
     notes = [note for note in read.notes if not changes.outdates(file, read, note)]
     findings = sorted([*found, *notes], key=lambda finding: finding.line or 0)
     return FileResult(name, read.saved, code, tuple(findings), read.packages)

@@ -58,6 +58,7 @@ READERS = {
 PARAMETERS = {
     name: text.split() for name, text in (PRODUCERS | BATCHERS | JOINS | QUEUES | READERS).items()
 }
+NOT_COPIES = "the inputs of this join are not plainly copies of one another"
 ENQUEUES = ("enqueue", "enqueue_many")
 DEQUEUES = ("dequeue", "dequeue_many", "dequeue_up_to")
 READS = ("read", "read_up_to")
@@ -127,7 +128,7 @@ def is_unsupported(name: str) -> bool:
 def unsupported(script: Script, call: cst.Call) -> Left:
     name = script.qualified(call)
     if name in JOINS:
-        return Left(call, "the inputs of this join are not plainly copies of one another")
+        return Left(call, NOT_COPIES)
     if AMBIGUOUS in name:
         return Left(call, f"`{script.code(call.func)}` is chosen as the script runs")
     return Left(call, f"the examples pass through {name.rpartition('.')[2]}()")

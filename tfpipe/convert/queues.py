@@ -134,7 +134,7 @@ def _note_round_trips(
     def runs(version: Script) -> list[cst.Call]:
         module = version.load(file)
         found = version.find(cst.Call, module) if module else []
-        return [call for call in found if nodes.method_name(call) in ("run", "eval")]
+        return [call for call in found if nodes.is_run(call)]
 
     removed = "feed round trip removed; the model reads the batch directly"
     notes = [Left(call, removed) for call in loops.removed]

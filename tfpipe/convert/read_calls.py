@@ -60,7 +60,7 @@ def take_over(route: Route, call: cst.Call) -> tuple[Read, Start]:
     settings.pop("name", None)
     scope = script.scope_of(call)
     uses = [use for value in settings.values() for use in script.uses_in(value, scope)]
-    if changed := script.rebound_between(uses, call, ignoring=lambda node: False):
+    if changed := script.rebound_between(uses, call):
         raise Left(changed.node, "a setting of the reader changes before it reads")
     start, keyed = _start(route, call)
     return Read(constructor, settings, {}, keyed, up_to), start
@@ -125,7 +125,7 @@ def _is_unused(script: Script, target: cst.BaseExpression) -> bool:
 def seen_from_caller(script: Script, read: Read, call: cst.Call, function: cst.FunctionDef) -> Read:
     """`read` with the helper's own names in its settings replaced by what they stand for."""
     if read.up_to:
-        raise MustStayInHelper(call, "")
+        raise MustStayInHelper(call)
     given = calls.arguments(script, call, function)
     is_another_file = script.module_of(call) is not script.module_of(function)
     substitutes = dict(read.substitutes)
@@ -144,12 +144,12 @@ def seen_from_caller(script: Script, read: Read, call: cst.Call, function: cst.F
         value = pending.pop()
         for inner in script.find(cst.Call, value):
             if (script.qualified(inner) or script.code(inner.func)) not in _PURE_FUNCTIONS:
-                raise MustStayInHelper(inner, "")
+                raise MustStayInHelper(inner)
         for use in script.uses_in(value, function):
             if not use.bindings:
                 is_builtin = not script.definitions(use.node) and not script.members(use.node)
                 if use.path[0] in caller_names or (is_another_file and not is_builtin):
-                    raise MustStayInHelper(use.node, "")
+                    raise MustStayInHelper(use.node)
                 continue
             root = use.node
             while isinstance(root, cst.Attribute):
@@ -162,7 +162,7 @@ def seen_from_caller(script: Script, read: Read, call: cst.Call, function: cst.F
                     substitutes[use.node] = made
                     pending.append(made)
             else:
-                raise MustStayInHelper(use.node, "")
+                raise MustStayInHelper(use.node)
     return replace(read, substitutes=substitutes)
 
 
@@ -180,7 +180,7 @@ def _passed(
         known = is_literal or nodes.truth(parameter.default, default=False) is not None
         value = parameter.default if known else None
     if value is None or any(isinstance(node, cst.Call) for node in nodes.walk(value)):
-        raise MustStayInHelper(call, "")
+        raise MustStayInHelper(call)
     return value
 
 

@@ -130,11 +130,12 @@ class Region:
         checked: set[cst.CSTNode] = set()
         while (needed := self._next_needed(checked)) is not None:
             use, binding = needed
-            shown = ".".join(use.path)
             if binding is None or isinstance(binding.node, cst.Param | cst.ImportAlias):
-                raise Left(use.node, f"`{shown}` must be made per example, but is made elsewhere")
+                raise Left(
+                    use.node, f"`{use.name}` must be made per example, but is made elsewhere"
+                )
             if self._exit_at(binding.node) or self._holds(binding.node):
-                raise Left(use.node, f"`{shown}` is also set outside the per-example code")
+                raise Left(use.node, f"`{use.name}` is also set outside the per-example code")
             self._touch([binding.node], self._movable_statement)
 
     def _next_needed(self, checked: set[cst.CSTNode]) -> tuple[Use, Binding | None] | None:
@@ -238,16 +239,14 @@ class Region:
             self.anchor,
             ignoring=lambda node: self._holds(node) or any(s in gone for s in self._around(node)),
         )
-        for use in (
-            uses if self.exits else ()
-        ):  # and the other way: an exit's values move up to the anchor
-            late = (
-                b for b in use.bindings if script.position(b.node) > script.position(self.anchor)
-            )
+        for use in uses if self.exits else ():  # an exit's values move up to the anchor
+            anchor = script.position(self.anchor)
+            late = (b for b in use.bindings if script.position(b.node) > anchor)
             changed = changed or next((b for b in late if script.precedes(b.node, use.node)), None)
         if changed:
-            shown = ".".join(changed.path)
-            raise Left(changed.node, f"`{shown}` changes here, between the steps that read it")
+            raise Left(
+                changed.node, f"`{changed.name}` changes here, between the steps that read it"
+            )
         self._check_what_helpers_read()
         route.converted_targets |= {binding.node for binding in self._start.bindings}
 

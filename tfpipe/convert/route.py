@@ -28,7 +28,7 @@ class Route:
     mix_files: bool = False
     readers_at_once: str | None = None
     cache: bool = False
-    first_map: "FirstMap | None" = None
+    first_map: FirstMap | None = None
     reader_statement: cst.CSTNode | None = None
     batchers: tuple[cst.Call, ...] = ()
     map_code: tuple[cst.CSTNode, ...] = ()
@@ -163,25 +163,23 @@ class Route:
 
     def only_use(self, binding: Binding) -> cst.BaseExpression:
         """The one expression that reads a variable which is about to disappear."""
-        script = self.script
-        shown = ".".join(binding.path)
+        script, name = self.script, binding.name
         uses = sorted((use.node for use in binding.uses), key=script.position)
         if not uses:
-            raise Left(binding.node, f"nothing in this function reads from `{shown}`")
+            raise Left(binding.node, f"nothing in this function reads from `{name}`")
         if len(uses) > 1:
-            raise Left(uses[1], f"`{shown}` is used more than once, and its users would share it")
+            raise Left(uses[1], f"`{name}` is used more than once, and its users would share it")
         (use,) = binding.uses
         if script.scope_of(use.node) is not script.scope_of(binding.node):
             raise Left(
-                use.node, f"`{shown}` comes from outside this function; pass it as an argument"
+                use.node, f"`{name}` comes from outside this function; pass it as an argument"
             )
         for holder in script.statements_around(use.node):
-            if isinstance(holder, cst.For | cst.While) and not script.contains(
-                holder, binding.node
-            ):
-                raise Left(use.node, f"`{shown}` is used in a loop, and the passes would share it")
+            is_loop = isinstance(holder, cst.For | cst.While)
+            if is_loop and not script.contains(holder, binding.node):
+                raise Left(use.node, f"`{name}` is used in a loop, and the passes would share it")
         if len(use.path) < len(binding.path):
-            raise Left(use.node, f"the object that holds `{shown}` is passed on")
+            raise Left(use.node, f"the object that holds `{name}` is passed on")
         self.check_stays_local(binding, inside=[use.node])
         self.converted_targets |= {binding.node}
         self.awaited_targets |= {
@@ -199,12 +197,11 @@ class Route:
         """Raises Left if a value that will be gone can be seen from outside its function."""
         script = self.script
         flow = script.flow(script.scope_of(binding.node))
-        shown = ".".join(binding.path)
         if binding.path[0] in flow.shared_names:
-            raise Left(binding.node, f"`{shown}` is global, so other code may use it")
+            raise Left(binding.node, f"`{binding.name}` is global, so other code may use it")
         for read in reads_from_outside(script, binding):
             if not any(script.contains(part, read) for part in inside):
-                raise Left(read, f"`{shown}` is also used here, outside the batches")
+                raise Left(read, f"`{binding.name}` is also used here, outside the batches")
 
 
 def reads_from_outside(script: Script, binding: Binding) -> list[cst.CSTNode]:

@@ -25,9 +25,12 @@ AMBIGUOUS = "one_of"  # stands between the names that an alias may have
 
 
 class Left(Exception):
-    """A rewrite cannot be shown safe, so the code is left as it is."""
+    """A rewrite cannot be shown safe, so the code is left as it is.
 
-    def __init__(self, node: cst.CSTNode, reason: str) -> None:
+    It needs no reason where the user is not told.
+    """
+
+    def __init__(self, node: cst.CSTNode, reason: str = "") -> None:
         super().__init__(reason)
         self.node = node
         self.reason = reason
@@ -121,6 +124,9 @@ class Script:
     def ancestors(self, node: cst.CSTNode) -> Iterator[cst.CSTNode]:
         while node in self._parents:
             yield (node := self._parents[node])
+
+    def enclosing(self, kind: type[_Node], node: cst.CSTNode) -> _Node | None:
+        return next((a for a in self.ancestors(node) if isinstance(a, kind)), None)
 
     def position(self, node: cst.CSTNode) -> int:
         return self._spans[node].start
@@ -238,9 +244,8 @@ class Script:
         """The expression in the one plain assignment that gives `node` its value."""
         path = nodes.path_of(node)
         found = [binding for binding in self.definitions(node) if binding.path == path]
-        if len(found) != 1 or not isinstance(
-            target := self.parent(found[0].node), cst.AssignTarget
-        ):
+        target = self.parent(found[0].node) if len(found) == 1 else None
+        if not isinstance(target, cst.AssignTarget):
             return None
         assignment = self.parent(target)
         assert isinstance(assignment, cst.Assign)
@@ -339,7 +344,10 @@ class Script:
         return self._fresh[scope, base, key]
 
     def rebound_between(
-        self, uses: Sequence[Use], later: cst.CSTNode, ignoring: Callable[[cst.CSTNode], bool]
+        self,
+        uses: Sequence[Use],
+        later: cst.CSTNode,
+        ignoring: Callable[[cst.CSTNode], bool] = lambda node: False,
     ) -> Binding | None:
         """A binding that would change what `uses` read, were they moved down to `later`."""
         bindings = self.flow(self.scope_of(later)).bindings.values()

@@ -66,7 +66,7 @@ def read(file: Path) -> bytes:
 def examine(file: Path, saved: bytes) -> Source:
     """Raises BadSource."""
     code, notes = saved, []
-    saved_line: Callable[[int], int] = int
+    saved_line: Callable[[int], int] = int  # the same line, unless it is Python 2
     try:
         tree = parse(saved)
     except BadSource as error:

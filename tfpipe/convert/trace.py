@@ -129,7 +129,9 @@ def _unpacked(script: Script, assignment: cst.Assign, target: cst.CSTNode) -> li
     ]
 
 
-def is_sequence(script: Script, value: cst.CSTNode | None, known: frozenset[cst.CSTNode]) -> bool:
+def is_sequence(
+    script: Script, value: cst.CSTNode | None, known: frozenset[cst.CSTNode] = frozenset()
+) -> bool:
     """Whether `value` is plainly a list or tuple. `known` holds the targets that are."""
     seen: set[cst.CSTNode] = set()
     while value is not None and value not in seen:

@@ -54,7 +54,7 @@ def _can_move_down(route: Route, names: Sequence[str], place: cst.CSTNode) -> bo
     if script.scope_of(place) is not scope or route.awaited_targets:
         return False
     uses = [use for name in names if name in given for use in script.uses_in(given[name], scope)]
-    return script.rebound_between(uses, place, ignoring=lambda node: False) is None
+    return script.rebound_between(uses, place) is None
 
 
 def _may_mix_files(route: Route) -> bool:

@@ -36,7 +36,6 @@ class Changes:
         return closure([file], lambda one: [f for span in self.spans if one in span for f in span])
 
     def outdates(self, file: Path, read: Source, note: Finding) -> bool:
-        name = "bucket_by_sequence_length"
-        return name in note.message and f"training.{name}".encode() not in self.code.get(
-            file, read.code
-        )
+        """Whether `note` is about the one missing call that a rewrite replaces, and it is gone."""
+        name, code = "bucket_by_sequence_length", self.code.get(file, read.code)
+        return name in note.message and f"training.{name}".encode() not in code

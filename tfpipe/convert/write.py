@@ -13,37 +13,50 @@ class NewFile:
     path: Path
     content: bytes
     mode_of: Path
+    replaces: bytes | None = None  # what `path` must still hold, or an edit would be lost
 
 
 class CannotWrite(Exception):
-    def __init__(self, path: Path, error: OSError) -> None:
-        super().__init__(f"{path}: error: cannot write: {error.strerror}")
+    def __init__(self, path: Path, cause: str | None) -> None:
+        super().__init__(f"{path}: error: cannot write: {cause}")
 
 
 def write_together(files: Sequence[NewFile]) -> None:
     """All are on the disk before the first is renamed, and a failed rename undoes the others."""
     staged: list[Path] = []
-    replaced: list[tuple[Path, Path | None]] = []
-    file = files[0]
+    renames: dict[NewFile, tuple[Path, Path]] = {}
+    backups: dict[Path, Path | None] = {}  # a lone rename needs none
     try:
-        new = []
         for file in files:
             target = file.path.resolve()  # a symbolic link stays one
-            is_needed = len(files) > 1 and target.exists()
-            backup = _stage(target, target.read_bytes(), target, staged) if is_needed else None
-            new.append((file, _stage(target, file.content, file.mode_of, staged), target, backup))
-        for file, ready, target, backup in new:  # noqa: B007, the error names `file`
-            os.replace(ready, target)
-            replaced.append((target, backup))
+            if file.replaces is not None and target.read_bytes() != file.replaces:
+                raise CannotWrite(file.path, "it has changed since it was read; convert it again")
+            if len(files) > 1:
+                backups[target] = _back_up(target, staged)
+            renames[file] = _stage(target, file.content, file.mode_of, staged), target
+        for file in files:
+            os.replace(*renames[file])
     except BaseException as error:  # such as Ctrl-C
-        for target, backup in replaced:
-            os.replace(backup, target) if backup else target.unlink()
+        for ready, target in renames.values():
+            if target in backups and not ready.exists():
+                _restore(target, backups[target])
         if isinstance(error, OSError):
-            raise CannotWrite(file.path, error) from None
+            raise CannotWrite(file.path, error.strerror) from None
         raise
     finally:
         for path in staged:
             path.unlink(missing_ok=True)
+
+
+def _back_up(target: Path, staged: list[Path]) -> Path | None:
+    return _stage(target, target.read_bytes(), target, staged) if target.exists() else None
+
+
+def _restore(target: Path, backup: Path | None) -> None:
+    if backup:
+        os.replace(backup, target)
+    else:
+        target.unlink()
 
 
 def _stage(target: Path, content: bytes, mode_of: Path, staged: list[Path]) -> Path:

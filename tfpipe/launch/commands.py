@@ -4,6 +4,7 @@ Another program cannot be redirected. So those that only read are run, the plain
 rm, cp, mv and touch are done in the scratch folder, and the rest are skipped.
 """
 
+import errno
 import glob
 import os
 import re
@@ -13,15 +14,16 @@ import subprocess
 import sys
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from tfpipe.launch.frames import OWN_CODE
 from tfpipe.launch.scratch import Scratch
 
 _ONLY_READS = re.compile(
-    r"(\S*/)?(cat|cut|date|df|du|echo|free|getconf|grep|head|hostname|id|ls|lscpu|nproc|pwd|sleep"
+    r"((/[\w.-]+)*/s?bin/)?"  # and not the user's `tools/cut`, or `DATA=pets/cat python x.py`
+    r"(cat|cut|date|df|du|echo|free|getconf|grep|head|hostname|id|ls|lscpu|nproc|pwd|sleep"
     r"|tail|true|uname|wc|which|whoami|ldconfig -p|nvidia-smi($| -L| -q| --query\S*)"
-    r"|git (describe|log|rev-parse|show))( .*)?"
+    r"|git (describe|log|rev-parse|show)(?!.* --output))( .*)?"
 )
 _NEEDS_A_SHELL = re.compile(r"[<>`$()\n]|(?<!&)&(?!&)")
 
@@ -60,6 +62,13 @@ def restrict(scratch: Scratch, on_skip: Callable[[str], None]) -> None:
 
     os.system = run_in_shell
     subprocess.Popen.__init__ = popen  # type: ignore[assignment]
+    # The other forms, and os.spawn*, call these.
+    os.execv = os.execve = _refuse_to_exec  # type: ignore[assignment]
+
+
+def _refuse_to_exec(program: Any, *args: Any, **kwargs: Any) -> NoReturn:
+    """The new program would run with no guard at all."""
+    raise PermissionError(errno.EACCES, "tfpipe does not let the script become", program)
 
 
 def _file_steps(line: str) -> list[tuple[str, list[str]]] | None:

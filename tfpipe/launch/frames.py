@@ -28,13 +28,7 @@ def users(stack: traceback.StackSummary) -> traceback.StackSummary:
 def as_text(stack: traceback.StackSummary) -> str:
     """As in a traceback, with the line numbers of the files on disk."""
     entries = [
-        (
-            frame.filename,
-            overlay.line_on_disk(frame.filename, frame.lineno or 0),
-            frame.name,
-            frame.line,
-        )
-        for frame in stack
+        (f.filename, overlay.line_on_disk(f.filename, f.lineno or 0), f.name, f.line) for f in stack
     ]
     return "".join(traceback.format_list(entries))
 

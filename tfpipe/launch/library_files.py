@@ -14,6 +14,7 @@ _OPENERS = {
     "sqlite3": {"connect": True},
     "torch.serialization": {"_open_zipfile_writer": True},
 }
+_PATH_KEYWORDS = ("filename", "database")
 
 
 def redirect(scratch: Scratch) -> None:
@@ -24,10 +25,14 @@ def redirect(scratch: Scratch) -> None:
 
 def _redirect_functions(scratch: Scratch, functions: dict[str, bool], module: Any) -> None:
     def redirected(real: Any, locate: Callable[[str], str]) -> Any:
-        @functools.wraps(real)
-        def call(path: Any, *args: Any, **kwargs: Any) -> Any:
+        def located(path: Any) -> Any:
             is_path = isinstance(path, str | bytes | os.PathLike) and path != ":memory:"
-            return real(locate(os.fsdecode(path)) if is_path else path, *args, **kwargs)
+            return locate(os.fsdecode(path)) if is_path else path
+
+        @functools.wraps(real)
+        def call(*args: Any, **kwargs: Any) -> Any:
+            kwargs |= {name: located(kwargs[name]) for name in _PATH_KEYWORDS if name in kwargs}
+            return real(*map(located, args[:1]), *args[1:], **kwargs)
 
         return call
 

@@ -115,6 +115,8 @@ def launch(job: Job, scratch: Path) -> Iterator[Child]:
     A script may come to see paths under `scratch`. Runs that must agree should share it, in turn:
     where they write data for TensorFlow's ops to read, the ops then read the first run's.
     """
+    if not hasattr(os, "killpg"):
+        raise ScriptError("tfpipe cannot run a script on native Windows; use WSL 2", "")
     folder = scratch.resolve() / "child"
     (folder / "files").mkdir(parents=True)
     (folder / "temporary").mkdir()

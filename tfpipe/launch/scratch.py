@@ -8,6 +8,7 @@ import errno
 import fnmatch
 import functools
 import glob
+import itertools
 import os
 import shutil
 import stat
@@ -182,7 +183,7 @@ class Scratch:
         if all(match == place for match, place in places.items()):
             return path
         # The matches may be partly real and partly not, so links to them are gathered.
-        links = next(filter(_is_new, (f"{self._folder}/links{n}" for n in range(10**9))))
+        links = next(filter(_is_new, (f"{self._folder}/links{n}" for n in itertools.count())))
         for match, place in places.items():
             link = links + os.path.abspath(match)
             os.makedirs(os.path.dirname(link), exist_ok=True)

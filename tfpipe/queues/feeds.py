@@ -23,10 +23,10 @@ class Feed:
     iterator: Any
     is_optimized: bool
     recipe: Hashable
-    claimed: set[tf.Operation]  # what nothing else may draw on
     variables: set[tf.Operation]
     reordered: set[tf.Operation]
     edits: Edits
+    claimed: set[tf.Operation] = field(default_factory=set)  # what nothing else may draw on
     starters: list[Any] = field(default_factory=list)
 
     @property

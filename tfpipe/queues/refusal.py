@@ -4,6 +4,8 @@ import tensorflow as tf
 
 from tfpipe.pipeline import places
 
+SHARED = "is shared by consumers that tf.data cannot serve from one stream"
+
 _SKETCH = """To feed it with tf.data, yield the examples from a generator:
     dataset = tf.data.Dataset.from_generator(examples, output_signature=({specs}))
     batch = tfpipe.next_batch(tfpipe.optimize(dataset.batch(batch_size, drop_remainder=True)))"""

@@ -49,9 +49,8 @@ def require_no_rivals(
     resources = {op for draw in draws for op in wiring.resources(draw)}
     for runner in wiring.runners(graph):
         for root in [] if runner in runners else wiring.roots(runner):
-            if any(
-                resources.intersection(wiring.resources(d)) for d in wiring.draws_behind([root])
-            ):
+            theirs = (op for draw in wiring.draws_behind([root]) for op in wiring.resources(draw))
+            if not resources.isdisjoint(theirs):
                 raise Refusal(root, "takes its examples from the same stream")
 
 

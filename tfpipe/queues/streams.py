@@ -23,7 +23,7 @@ from tfpipe.queues import (
 from tfpipe.queues.fills import Fill
 from tfpipe.queues.maps import Branch, Stream
 from tfpipe.queues.outside import SameGraph
-from tfpipe.queues.refusal import Refusal, named
+from tfpipe.queues.refusal import SHARED, Refusal, named
 
 _FOR_EVER = -1
 
@@ -96,9 +96,7 @@ class Builder:
     def _claim(self, ops: Iterable[tf.Operation]) -> None:
         for op in ops:
             if op in self.claimed:
-                raise Refusal(
-                    op, "is shared by consumers that tf.data cannot serve from one stream"
-                )
+                raise Refusal(op, SHARED)
             self.claimed.add(op)
 
     def _epochs(self, counters: Sequence[tf.Operation]) -> int:

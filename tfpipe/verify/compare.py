@@ -37,7 +37,7 @@ def judge(pairs: list[Pair]) -> list[Judgement]:
 
 
 def add_pinned(judgement: Judgement, pinned: Pair | None, why_not: str = "") -> None:
-    obstacle = next(structure.obstacles(pinned), None) if pinned else inconclusive(why_not)
+    obstacle = next(structure.obstacles(pinned), None) if pinned else None
     if pinned is None or obstacle:
         reason = obstacle.reason if obstacle else why_not
         judgement.findings.append(
@@ -58,18 +58,16 @@ def add_links(judgements: list[Judgement]) -> None:
     compared = [judgement for judgement in judgements if judgement.check]
     for first, second in itertools.combinations_with_replacement(compared, 2):
         a, b = first.pair.old, second.pair.old
-        if first.check is second.check is Check.ORDER or (a.round, a.sizes[0]) != (
-            b.round,
-            b.sizes[0],
-        ):
+        may_run_in_step = (a.round, a.sizes[0]) == (b.round, b.sizes[0])
+        if first.check is second.check is Check.ORDER or not may_run_in_step:
             continue
-        if first is second and (
-            first.check is Check.EXAMPLES or first.verdict is Verdict.DIFFERENT
-        ):
+        is_settled = first.check is Check.EXAMPLES or first.verdict is Verdict.DIFFERENT
+        if first is second and is_settled:
             continue
         if finding := next(_broken_links(first, second, limit), None):
-            for judgement in {id(each): each for each in (first, second)}.values():
-                judgement.findings.append(finding)
+            first.findings.append(finding)
+            if second is not first:
+                second.findings.append(finding)
 
 
 def _limit(pairs: list[Pair]) -> float:

@@ -71,9 +71,8 @@ def other_examples(pair: Pair, numbers: Numbers) -> Iterator[Finding]:
     if pair.old.ended and pair.new.ended:
         remainders = max(pair.old.sizes) * max(1, facts.queues - 1)
         is_smaller = pair.old.sizes[-1] < pair.old.sizes[0]  # then none was dropped
-        if identity.surplus(old, new) > (
-            0 if is_smaller or not pair.old.is_batched else remainders
-        ):
+        may_be_dropped = 0 if is_smaller or not pair.old.is_batched else remainders
+        if identity.surplus(old, new) > may_be_dropped:
             yield different(what_changed(pair, plain))
     elif facts.coverage >= 2 and (_lacks(old, new) or _lacks(new, old)):
         yield different(what_changed(pair, plain))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tfpipe.launch import lines
-from tfpipe.verify.stream import Column, Stream
+from tfpipe.verify.stream import Column, Stream, same_specs
 
 LineMap = Callable[[str, int], range]
 
@@ -45,9 +45,8 @@ def match(old: list[Stream], new: list[Stream], follow: LineMap) -> dict[int, in
                 calls += 0.25
                 break
             calls += 1
-        same_specs = sorted(map(str, a.specs)) == sorted(map(str, b.specs))
         same_role = (a.is_used, a.is_batched) == (b.is_used, b.is_batched)
-        return calls + same_specs / 2 + same_role * 100 + (a.round == b.round) / 8
+        return calls + same_specs(a.specs, b.specs) / 2 + same_role * 100 + (a.round == b.round) / 8
 
     scores = {(i, j): likeness(a, b) for i, a in enumerate(old) for j, b in enumerate(new)}
     pairs: dict[int, int] = {}
@@ -59,17 +58,19 @@ def match(old: list[Stream], new: list[Stream], follow: LineMap) -> dict[int, in
 
 def pair(old: Stream, new: Stream) -> Pair:
     """It has no names if the two differ in structure."""
-    further_down = {
-        name: name
+    further_down = [
+        name
         for name, column in old.columns.items()
         if name in new.columns
         and not name.startswith("tensor")
         and (name.startswith("`") or column.spec == new.columns[name].spec)
-    }
+    ]
     if further_down:  # one tensor is often both named and fetched
-        distinct = {old.columns[n].digests.tobytes() + new.columns[n].digests.tobytes(): n
-                    for n in reversed(further_down)}  # fmt: skip
-        return Pair(old, new, {n: n for n in further_down if n in distinct.values()})
+        distinct: dict[bytes, str] = {}
+        for name in further_down:
+            digests = (stream.columns[name].digests.tobytes() for stream in (old, new))
+            distinct.setdefault(b"".join(digests), name)
+        return Pair(old, new, {name: name for name in distinct.values()})
     # A queue keeps named tensors in the order given, and tf.data sorts them.
     free = dict(enumerate(new.specs, 1))
     names = {}

@@ -20,7 +20,16 @@ from tfpipe.launch import frames
 from tfpipe.pipeline.body import needs
 from tfpipe.verify import draw, ends, later, pinning, unbatched, wiring
 from tfpipe.verify.runners import Runners
-from tfpipe.verify.stream import Finished, Frame, Pending, Progress, Request, Stream, Stuck
+from tfpipe.verify.stream import (
+    Finished,
+    Frame,
+    Pending,
+    Progress,
+    Request,
+    Stream,
+    Stuck,
+    same_specs,
+)
 from tfpipe.verify.wiring import Wiring
 
 _STAND_IN_S = 10.0
@@ -176,9 +185,7 @@ class Steps:
     def _tap(self, end: ends.End, wires: Wiring, run: hooks.Run | None) -> draw.Tap:
         request, first, stack = self._request, end.towers[0], end.stack
         if wiring.is_get_next(first):
-            is_known = any(
-                sorted(map(str, s)) == sorted(map(str, end.specs)) for s in request.batched
-            )
+            is_known = any(same_specs(specs, end.specs) for specs in request.batched)
             has_rows = all(spec.shape != () for spec in end.specs)
             is_batched = is_known or (has_rows and not request.some_unbatched)
         else:

@@ -1,6 +1,8 @@
 """What a child reports: a digest of each pipeline's output, and what its graph shows."""
 
 import math
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -19,6 +21,11 @@ class Spec:
     def __str__(self) -> str:
         sizes = ["..."] if self.shape is None else ["?" if n is None else n for n in self.shape]
         return f"{'sparse ' * self.is_sparse}{self.dtype}[{', '.join(map(str, sizes))}]"
+
+
+def same_specs(ours: Iterable[Spec], theirs: Iterable[Spec]) -> bool:
+    """In any order, since a queue keeps named tensors as given, and tf.data sorts them."""
+    return Counter(ours) == Counter(theirs)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,7 @@ def outputs(read: tf.Operation, fetches: list[tf.Tensor]) -> dict[str, Output]:
         return tensor.op in data and is_plain and tensor.graph.is_fetchable(tensor.op)
 
     found: dict[str, Output] = {}
-    for name, held in held_tensors():
+    for name, held in _held_tensors():
         if isinstance(held, tf.SparseTensor):
             if is_data(held.values):
                 found[f"`{name}`"] = (held.indices, held.values, held.dense_shape)
@@ -60,7 +60,7 @@ def _made_from(read: tf.Operation) -> set[tf.Operation]:
     return data
 
 
-def held_tensors() -> Iterator[tuple[str, Any]]:
+def _held_tensors() -> Iterator[tuple[str, Any]]:
     """The tensors in the variables of the user's running code."""
     scopes = [vars(sys.modules["__main__"])]
     frame: Any = sys._getframe()
@@ -80,8 +80,11 @@ def _within(name: str, value: Any, depth: int) -> Iterator[tuple[str, Any]]:
     elif depth and issubclass(kind, list | tuple | dict) and len(value) <= _MOST:
         for key, item in value.items() if issubclass(kind, dict) else enumerate(value):
             yield from _within(f"{name}[{key!r}]", item, depth - 1)
-    elif depth and frames.is_users(
-        getattr(sys.modules.get(kind.__module__), "__file__", "") or "<"
-    ):
+    elif depth and _is_users_class(kind):
         for key, item in list(getattr(value, "__dict__", {}).items()):
             yield from _within(f"{name}.{key}", item, depth - 1)
+
+
+def _is_users_class(kind: type) -> bool:
+    file = getattr(sys.modules.get(kind.__module__), "__file__", None)
+    return frames.is_users(file) if file else False

@@ -25,6 +25,5 @@ def ported(text, *, packages=None):
     result = make_runnable(source, surveyed=found, **options)
     compile(result, "ported", "exec")
     assert make_runnable(source, **options) == result
-    assert make_runnable(source, tree=ast.parse(source), **options) == result
     assert make_runnable(result, **options) == result
     return result

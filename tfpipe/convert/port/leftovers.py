@@ -62,9 +62,8 @@ def _imports(found: Scan) -> Iterator[Import]:
             modules = [alias.name for alias in node.names]
         else:
             modules = [] if node.level else [node.module or ""]
-        if node.lineno not in found.guarded and not python2_names.MODULES.keys().isdisjoint(
-            modules
-        ):
+        is_renamed = any(module in python2_names.MODULES for module in modules)
+        if is_renamed and node.lineno not in found.guarded:
             yield node
 
 

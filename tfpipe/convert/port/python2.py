@@ -129,13 +129,10 @@ def _parse(text: str) -> Any:
 
 
 def _module_notes(tree: Any) -> set[tuple[int, str]]:
-    notes = set()
+    notes, keywords = set(), ("import", "from")
     for leaf in tree.leaves():
         note = meaning.module_note(leaf.value)
-        if note and str(leaf.prev_sibling or leaf.parent.prev_sibling).strip() in (
-            "import",
-            "from",
-        ):
+        if note and str(leaf.prev_sibling or leaf.parent.prev_sibling).strip() in keywords:
             notes.add((leaf.lineno, note))
     return notes
 

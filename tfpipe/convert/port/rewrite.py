@@ -22,16 +22,15 @@ def make_runnable(
     *,
     switch_import: bool,
     packages: frozenset[str],
-    tree: ast.Module | None = None,
     surveyed: Survey | None = None,
 ) -> bytes:
     """`source` must compile, and a second call changes nothing.
 
     `switch_import` turns `tensorflow` into `tensorflow.compat.v1` in graph mode. `packages` are
     those of the whole project: with `tf_keras` among them, a file that imports TensorFlow selects
-    it first. The `tree` of this very source saves a parse, and its survey saves the walk as well.
+    it first. The survey of this very source saves a parse and a walk.
     """
-    found = surveyed.scan if surveyed else scan(tree or _parse(source))
+    found = surveyed.scan if surveyed else scan(_parse(source))
     editor = Editor(source)
     preamble = leftovers.port(found, editor)
     if "tf_keras" in packages and _loads_tensorflow(found) and not _chooses_keras(source):

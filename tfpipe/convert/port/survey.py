@@ -15,7 +15,6 @@ class Survey:
     is_tensorflow_1: bool  # it asks plain `tensorflow` for a name that is no longer there
     packages: frozenset[str]  # to install with pip
     notes: tuple[tuple[int, str], ...]  # by line
-    imports: frozenset[str]  # the last part of each imported module's or member's name
     scan: Scan = field(repr=False, compare=False)  # spares make_runnable a parse and a walk
 
 
@@ -41,12 +40,10 @@ def survey(tree: ast.Module) -> Survey:
             if line not in found.guarded:
                 notes.add((line, meaning.module_note(name.partition(".")[0])))
 
-    modules = [node.module or "" for node in found.imports if isinstance(node, ast.ImportFrom)]
     return Survey(
         is_tensorflow_1,
         frozenset(packages),
         tuple(sorted((line, note) for line, note in notes if note)),
-        frozenset(name.rpartition(".")[2] for name in modules + [name for _, name in imported]),
         found,
     )
 
