@@ -5,7 +5,6 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ from tfpipe import _status
 from tfpipe.profile import judge, keras_models
 from tfpipe.profile.evidence import Evidence
 from tfpipe.profile.experiment import DOING, LEAST_STEPS, Experiment, Settings
+from tfpipe.profile.logdir import keep_trace
 from tfpipe.profile.loops.iterable import IterableLoop
 from tfpipe.profile.meters import Meters
 from tfpipe.profile.report import Report
@@ -53,7 +53,7 @@ def diagnose(data: Iterable[Any], step: Callable[[Any], Any]) -> Report:
             f"The data ended after {experiment.clock.steps} batches, and tfpipe.diagnose needs "
             f"{4 * LEAST_STEPS}. Pass an iterable that can be started again, or a longer one."
         )
-    evidence.trace = evidence.trace and replace(evidence.trace, logdir=None)
+    keep_trace(evidence, None)
     name = getattr(step, "name", None) or getattr(step, "__name__", type(step).__name__)
     machine = meters.machine(evidence)
     return judge.report(str(name), evidence, machine, uses_tensorflow=loop.uses_tensorflow)

@@ -1,10 +1,8 @@
 """tfpipe.ProfileCallback: the profile of a Keras `fit`, from watching alone."""
 
 import os
-import shutil
 import tempfile
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +11,7 @@ import tensorflow as tf
 from tfpipe.profile import judge
 from tfpipe.profile.evidence import Evidence
 from tfpipe.profile.experiment import LEAST_STEPS, Experiment, Settings
+from tfpipe.profile.logdir import keep_trace
 from tfpipe.profile.loops.fit import WatchedFit
 from tfpipe.profile.meters import Meters
 from tfpipe.profile.report import Report
@@ -31,12 +30,20 @@ class ProfileCallback(tf.keras.callbacks.Callback):
 
     Attributes:
         report: The report of the latest `fit`, or None if that was too short.
+
+    Raises:
+        RuntimeError: Keras is on another backend, or eager execution is disabled.
     """
 
     def __init__(self, *, logdir: str | os.PathLike[str] | None = None) -> None:
         super().__init__()
+        if tf.keras.backend.backend() != "tensorflow" or not tf.executing_eagerly():
+            raise RuntimeError(
+                "tfpipe.ProfileCallback needs Keras's TensorFlow backend, with eager execution. "
+                "Use tfpipe.diagnose for another backend, and `tfpipe profile` for a graph."
+            )
         self.report: Report | None = None
-        self._logdir = None if logdir is None else os.fspath(logdir)
+        self._logdir = None if logdir is None else Path(logdir)
         self._stack = ExitStack()
 
     def on_train_begin(self, logs: Any = None) -> None:
@@ -67,17 +74,24 @@ class ProfileCallback(tf.keras.callbacks.Callback):
         self._fit.epochs_begun += 1
 
     def on_train_end(self, logs: Any = None) -> None:
-        with self._stack:
-            self._watching.close()
-            evidence = self._evidence
-            if evidence.real is None or evidence.trace is None:
-                reason = (
-                    evidence.notes[-1] if evidence.notes else f"It needs {3 * LEAST_STEPS} steps."
-                )
-                print(f"tfpipe.ProfileCallback has no verdict. {reason}")
-                return
-            if self._logdir and evidence.trace.logdir:
-                shutil.copytree(evidence.trace.logdir, self._logdir, dirs_exist_ok=True)
-            evidence.trace = replace(evidence.trace, logdir=self._logdir)
-            self.report = judge.report(self.model.name, evidence, self._meters.machine(evidence))
-            print(self.report)
+        try:
+            with self._stack:
+                self._watching.close()
+                self.report = self._judged()
+            print(self.report or f"tfpipe.ProfileCallback has no verdict. {self._why_none()}")
+        except Exception as error:  # later callbacks may yet restore or save the best weights
+            print(f"tfpipe.ProfileCallback has no verdict. Its report failed: {error!a}")
+
+    def _judged(self) -> Report | None:
+        evidence = self._evidence
+        if evidence.real is None or evidence.trace is None:
+            return None
+        keep_trace(evidence, self._logdir)
+        return judge.report(self.model.name, evidence, self._meters.machine(evidence))
+
+    def _why_none(self) -> str:
+        if self._evidence.notes:
+            return self._evidence.notes[-1]
+        if "traced" in self._evidence.tried:
+            return "Something else was using the TensorFlow profiler."
+        return f"It needs {3 * LEAST_STEPS} steps."

@@ -94,6 +94,7 @@ def test_an_old_queue_script_is_measured_and_its_checkpoint_is_kept(write, capfd
     place = write(QUEUES)
     Path("saved").mkdir()
     Path("saved/model.index").write_bytes(b"last week's")
+    Path("trace").mkdir(0o750)
     report = profile("--logdir", "trace", "--html", "report.html", "train.py")
     assert (report["format"], report["format_version"]) == ("tfpipe-profile", 1)
     assert (report["verdict"], report["cause"], report["confirmed"]) == (
@@ -113,6 +114,7 @@ def test_an_old_queue_script_is_measured_and_its_checkpoint_is_kept(write, capfd
         list(Path("trace").rglob("*.xplane.pb"))
         and "input-bound" in Path("report.html").read_text()
     )
+    assert Path("trace").stat().st_mode & 0o777 == 0o750
     out, err = capfd.readouterr()
     assert "input-bound" in out.splitlines()[0].lower() and "tensorflow" not in err.lower()
 
@@ -163,6 +165,122 @@ def test_keras_under_a_strategy_on_logical_devices(write):
     )
 
 
+def test_a_short_session_script_is_replayed_in_its_next_run(write):
+    write("""
+        import time
+        import tensorflow.compat.v1 as tf
+        tf.disable_v2_behavior()
+        def load(n):
+            with tf.control_dependencies([tf.py_func(lambda: time.sleep(0.03), [], [])]):
+                return tf.random_uniform([200, 200])
+        batch = tf.data.Dataset.range(10**6).map(load).make_one_shot_iterator().get_next()
+        x, w = tf.placeholder(tf.float32, [200, 200]), tf.Variable(tf.ones([200, 200]))
+        train = tf.train.GradientDescentOptimizer(1e-6).minimize(tf.reduce_sum((x @ w) ** 2))
+        with tf.Session() as sess:
+            sess.run(tf.global_variables_initializer())
+            for _ in range(70):
+                values = sess.run(batch)
+                sess.run(train, {x: values})
+    """)
+    report = profile("train.py")
+    assert report["experiment"]["verdict"] == "input-bound"
+    assert report["machine"]["model_devices"]  # the trace told the run that trains from the fetch
+
+
+def test_validation_in_a_session_gets_real_batches_during_a_replay(write):
+    write("""
+        import time
+        import tensorflow.compat.v1 as tf
+        tf.disable_v2_behavior()
+        data = tf.data.Dataset.from_tensors(tf.ones(4))
+        handle = tf.placeholder(tf.string, [])
+        batch = tf.data.Iterator.from_string_handle(handle, tf.float32, [4]).get_next()
+        w = tf.Variable(1.0)
+        loss = tf.reduce_sum(batch * w)
+        queued_loss = tf.reduce_sum(tf.train.batch([tf.ones([])], 4, capacity=4) * w)
+        train = tf.train.GradientDescentOptimizer(1e-6).minimize(loss)
+        work = tf.py_func(lambda: time.sleep(0.02), [], [])
+        training, validation = (data.repeat(n).make_initializable_iterator() for n in (-1, 2))
+        with tf.Session() as sess:
+            sess.run([tf.global_variables_initializer(), training.initializer])
+            tf.train.start_queue_runners(sess)
+            handles = sess.run([training.string_handle(), validation.string_handle()])
+            for step in range(10**6):
+                sess.run([train, work], {handle: handles[0]})
+                if step % 20 == 19:
+                    sess.run(queued_loss)
+                    sess.run(validation.initializer)
+                    try:
+                        for _ in range(1000):
+                            sess.run(loss, {handle: handles[1]})
+                        raise SystemExit('the validation did not end')
+                    except tf.errors.OutOfRangeError:
+                        pass
+    """)
+    report = profile("train.py")
+    assert report["experiment"] and not any("failed" in note for note in report["notes"])
+
+
+def test_the_first_of_two_loops_on_zipped_batches_that_it_takes_apart(write):
+    write("""
+        import time
+        import tensorflow as tf
+        w = tf.Variable(1.0)
+        def step(x, y, z):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_sum(x * w - y) + tf.cast(z, tf.float32)
+            w.assign_sub(tape.gradient(loss, w) * 1e-6)
+        def load(n):
+            tf.numpy_function(lambda: time.sleep(0.03), [], [])
+            return {'x': tf.ones(4), 'y': tf.ones(4)}
+        first, second, numbers = tf.function(step), tf.function(step), tf.data.Dataset.range(10**6)
+        with tf.GradientTape():  # which is never asked for a gradient
+            pass
+        for _, batch, z in zip(range(70), numbers.map(load), numbers):
+            first(batch.pop('x'), batch['y'], z)
+        while True:
+            second(w, w, z)
+    """)
+    report = profile("train.py")
+    assert report["experiment"]["verdict"] == "input-bound"
+    assert sum("several training loops" in note for note in report["notes"]) == 1
+
+
+def test_all_of_an_eager_step_is_the_models(write):
+    write("""
+        import time
+        import keras, tensorflow as tf
+        class Slow(keras.optimizers.SGD):
+            def update_step(self, *args):
+                time.sleep(0.05)
+        w, x, optimizer = keras.Variable(1.0), tf.ones(4), Slow()
+        while True:
+            with tf.GradientTape() as outer:
+                with tf.GradientTape() as inner:
+                    inner.watch(x)
+                    y = x * w
+                penalty = inner.gradient(y, x)
+                time.sleep(0.05)
+            optimizer.apply(outer.gradient(penalty, [w]), [w])
+    """)
+    assert profile("train.py")["cause"] in ("model", "overhead")
+
+
+def test_a_script_that_cannot_bear_a_replay_still_gets_a_verdict(write):
+    write("""
+        import tensorflow as tf
+        w, last = tf.Variable(1.0), -1
+        for x in tf.data.Dataset.range(10**9):
+            assert x > last
+            with tf.GradientTape() as tape:
+                loss, last = w * w, x
+            tape.gradient(loss, w)
+    """)
+    report = profile("train.py")
+    assert (report["experiment"], report["confirmed"]) == (None, False)
+    assert any("replayed batch: it raised AssertionError" in note for note in report["notes"])
+
+
 @pytest.mark.parametrize(
     ("script", "messages"),
     [
@@ -183,7 +301,9 @@ def test_a_script_that_gives_no_verdict(write, capfd, script, messages):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["gone.py"], "no such file"),
+        (["gone.py"], "gone.py: error: no such file"),
+        (["-m", "gone.train"], "there is no module 'gone.train'"),
+        (["-m", ""], "there is no module ''"),
         (["--html", "train.py", "train.py"], "would overwrite"),
         (["--baseline", "gone.json", "train.py"], "gone.json"),
         (["--logdir", "train.py", "train.py"], "cannot write under"),

@@ -3,6 +3,7 @@ import json
 import pytest
 
 from tests.commands import tfpipe
+from tfpipe.bench.outcome import BadInput
 from tfpipe.profile import baseline
 
 HEAD = {"format": "tfpipe-bench", "format_version": 1}
@@ -35,5 +36,5 @@ def test_bad_files(tmp_path, text, cause):
     path = tmp_path / "bench.json"
     if text:
         path.write_text(text)
-    with pytest.raises(ValueError, match=f"bench.json: .*{cause}"):
+    with pytest.raises(BadInput, match=f"bench.json: .*{cause}"):
         baseline.load(path)

@@ -83,6 +83,59 @@ def test_a_keras_model_trains_afterwards_as_if_nothing_had_happened():
     assert state(examined) == state(untouched)
 
 
+class Adversaries(keras.Model):
+    """It has no `call`, its parts are not built, and it has an optimizer for each."""
+
+    def __init__(self):
+        super().__init__()
+        keras.utils.set_random_seed(1)
+        self.parts = [keras.layers.Dense(1), keras.layers.Dense(1)]
+        self.second_optimizer = keras.optimizers.Adagrad()
+        self.compile(keras.optimizers.Adam())
+
+    def train_step(self, data):
+        x, y = data
+        for part, optimizer in zip(
+            self.parts, (self.optimizer, self.second_optimizer), strict=True
+        ):
+            with tf.GradientTape() as tape:
+                loss = tf.reduce_mean((part(x)[:, 0] - y) ** 2)
+            optimizer.apply(tape.gradient(loss, part.weights), part.weights)
+        return {"loss": loss}
+
+
+def test_a_model_with_its_own_train_step_is_restored():
+    examined, untouched = Adversaries(), Adversaries()
+    assert tfpipe.diagnose(slow_batches(), examined).verdict == "input-bound"
+    for each in (examined, untouched):
+        each.fit(slow_batches(0, 3), verbose=0, shuffle=False)
+    assert state(examined) == state(untouched)
+
+
+def test_a_step_may_take_its_batch_apart_and_the_loader_is_closed():
+    open_passes = []
+
+    class Loader:
+        def __iter__(self):
+            open_passes.append(self)
+            try:
+                while True:
+                    yield {"labels": np.ones(2)}
+            finally:
+                open_passes.pop()
+
+    report = tfpipe.diagnose(Loader(), lambda batch: (batch.pop("labels"), time.sleep(0.01)))
+    assert report.experiment and not open_passes
+
+
+def test_a_step_that_runs_a_session():
+    with tf.Graph().as_default(), tf.compat.v1.Session() as session:
+        x = tf.compat.v1.placeholder(tf.float32, [8])
+        total = tf.reduce_sum(x)
+        report = tfpipe.diagnose([np.ones(8)], lambda batch: session.run(total, {x: batch}))
+    assert report.batch_size == 8
+
+
 def test_the_model_is_restored_after_an_error_too():
     def failing():
         yield from slow_batches(0, 5)
@@ -118,6 +171,22 @@ def test_the_callback_reports_and_changes_nothing(tmp_path, capsys):
     report = callback.report
     assert (report.verdict, report.cause, report.confirmed) == ("input-bound", "python", False)
     assert str(report) in capsys.readouterr().out and list(tmp_path.rglob("*.xplane.pb"))
+
+
+def test_a_report_that_fails_does_not_fail_the_fit(tmp_path, monkeypatch, capsys):
+    (file := tmp_path / "file").touch()
+    callback, watched = tfpipe.ProfileCallback(logdir=file), model()
+    watched.fit(slow_batches(0, 50), verbose=0, shuffle=False, callbacks=[callback])
+    assert "could not be kept" in callback.report.notes[-1]
+    monkeypatch.setattr("tfpipe.profile.judge.report", None)
+    watched.fit(slow_batches(0, 50), verbose=0, shuffle=False, callbacks=[callback])
+    assert callback.report is None and "Its report failed" in capsys.readouterr().out
+
+
+def test_the_callback_refuses_another_backend(monkeypatch):
+    monkeypatch.setattr(tf.keras.backend, "backend", lambda: "jax")
+    with pytest.raises(RuntimeError, match="TensorFlow backend"):
+        tfpipe.ProfileCallback()
 
 
 def test_the_callback_says_when_a_fit_is_too_short(capsys):

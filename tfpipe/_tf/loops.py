@@ -3,7 +3,6 @@
 The hooks cannot be undone, so they are only for a child process.
 """
 
-import functools
 from collections.abc import Callable
 from typing import Any
 
@@ -16,22 +15,11 @@ from tensorflow.python.eager.polymorphic_function import polymorphic_function
 from tensorflow.python.ops import gradients_util
 
 from tfpipe._tf import datasets
-
-# Given the real method and then its arguments, `self` first.
-Around = Callable[..., Any]
+from tfpipe._tf.patching import Around
+from tfpipe._tf.patching import around as around
 
 Iterator = iterator_ops.OwnedIterator
 DistributedIterator = input_lib.DistributedIterator
-
-
-def around(owner: Any, name: str, handler: Around) -> None:
-    real = getattr(owner, name)
-
-    @functools.wraps(real)
-    def wrapper(*args: Any, **kwargs: Any) -> Any:
-        return handler(real, *args, **kwargs)
-
-    setattr(owner, name, tf.autograph.experimental.do_not_convert(wrapper))
 
 
 def around_next(handler: Around) -> None:
@@ -106,7 +94,7 @@ def is_made_eagerly(iterator: Any) -> bool:
 
 
 def has_cache(dataset: tf.data.Dataset) -> bool:
-    stages = datasets._everything_under(dataset).values()
+    stages = datasets.everything_under(dataset)
     return is_optimized(dataset) or "CacheDataset" in map(datasets.class_name, stages)
 
 
@@ -162,6 +150,6 @@ def batch_size(dataset: tf.data.Dataset) -> int | None:
     shape = getattr(tf.nest.flatten(dataset.element_spec)[0], "shape", None)
     if shape is not None and shape.rank and shape.as_list()[0]:
         return int(shape.as_list()[0])
-    stages = datasets._everything_under(dataset).values()
+    stages = datasets.everything_under(dataset)
     sizes = (tf.get_static_value(s._batch_size) for s in stages if hasattr(s, "_batch_size"))
     return next((int(size) for size in sizes if size is not None), None)

@@ -59,7 +59,7 @@ def measure(root: Path, files: Sequence[File], progress: Progress) -> Decode:
     if not sample:
         found = f"none of the {damaged} images tried can be decoded" if damaged else "found no"
         kinds = "" if damaged else " JPEG, PNG, GIF, BMP or WebP image, loose or in TFRecords"
-        raise BadInput(f"{root}: {found}{kinds}")
+        raise BadInput(found + kinds, root)
 
     def decode(passes: int) -> None:
         with tf.device("/CPU:0"):

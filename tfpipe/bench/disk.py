@@ -120,7 +120,7 @@ def _read(pieces: Iterator[_Piece], buffer: memoryview, deadline: float) -> tupl
                     if got < len(wanted) or time.perf_counter() > deadline:
                         break
         except OSError as error:
-            raise Unmeasurable(f"{piece.path}: {error.strerror}") from None
+            raise Unmeasurable(str(error.strerror), piece.path) from None
         reads, total = reads + 1, total + piece.size - left
         if time.perf_counter() > deadline:
             break

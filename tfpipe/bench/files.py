@@ -27,7 +27,7 @@ def under(root: Path) -> list[File]:
     try:
         os.listdir(root) if root.is_dir() else root.stat()
     except OSError as error:
-        raise BadInput(f"{root}: {error.strerror}") from None
+        raise BadInput(str(error.strerror), root) from None
     found: list[File] = []
     seen: set[tuple[int, int]] = set()  # links may lead to one place twice, or in a circle
     # They take turns, so that one cannot fill the list.
@@ -49,5 +49,5 @@ def under(root: Path) -> list[File]:
             elif stat.S_ISREG(facts.st_mode) and facts.st_size and os.access(path, os.R_OK):
                 found.append(File(path, facts.st_size))
     if not found:
-        raise BadInput(f"{root}: there is no readable file with any data here")
+        raise BadInput("there is no readable file with any data here", root)
     return sorted(found, key=lambda file: file.path)

@@ -4,14 +4,23 @@ import statistics
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+FORMAT, FORMAT_VERSION = "tfpipe-bench", 1
+
 Progress = Callable[[str], None]
 
 
-class BadInput(Exception):
+class Problem(Exception):
+    def __init__(self, cause: str, path: object = None) -> None:
+        place = "" if path is None else f"{path}: "
+        super().__init__(place + cause)
+        self.line = f"{place}error: {cause}"  # as every command prints an error
+
+
+class BadInput(Problem):
     """The user named a path, device or size that cannot be used."""
 
 
-class Unmeasurable(Exception):
+class Unmeasurable(Problem):
     """The hardware is absent, or it failed."""
 
 

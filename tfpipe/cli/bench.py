@@ -10,14 +10,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from tfpipe.bench import files
-from tfpipe.bench.outcome import BadInput, Unmeasurable
+from tfpipe.bench.outcome import FORMAT, FORMAT_VERSION, BadInput, Problem, Unmeasurable
 from tfpipe.cli import output
 from tfpipe.hardware import sizes
 
 if TYPE_CHECKING:
     from tfpipe.hardware.cuda import Device
-
-FORMAT_VERSION = 1
 
 
 def add_parser(commands: Any) -> None:
@@ -68,15 +66,15 @@ class _Results:
         try:
             with output.progress() as progress:
                 result = test(*given, progress)
-        except (BadInput, Unmeasurable) as error:
+        except Problem as error:
             self.fail(error)
             return None
         if self.as_text:
             print(*text(result), "", sep="\n", flush=True)
         return result
 
-    def fail(self, error: Exception) -> None:
-        output.say(f"error: {error}")
+    def fail(self, error: Problem) -> None:
+        output.say(error.line)
         self.errors.append(str(error))
         self.status = max(
             self.status, output.BAD_INPUT if isinstance(error, BadInput) else output.FAILED
@@ -91,12 +89,12 @@ def _run(arguments: argparse.Namespace) -> int:
         listed = {path: files.under(path) for path in (arguments.disk, arguments.decode) if path}
         needs_gpus = runs_all or wants_bandwidth or arguments.compute or arguments.device
         gpus, why_none = _gpus(arguments.device) if needs_gpus else ([], None)
-    except (BadInput, Unmeasurable) as error:
+    except Problem as error:
         results.fail(error)
         return results.status
 
     if why_none and (wants_bandwidth or arguments.device):
-        results.fail(Unmeasurable(f"there is no GPU to measure: {why_none}."))
+        results.fail(Unmeasurable(f"there is no GPU to measure: {why_none}"))
     elif why_none:
         output.say(f"The GPU is skipped: {why_none}.")
     found: dict[str, Any] = dict.fromkeys(["bandwidth", "disk", "decode", "compute"])
@@ -113,7 +111,7 @@ def _run(arguments: argparse.Namespace) -> int:
 
     if arguments.json and any(found.values()):
         content = {**found, "errors": results.errors}
-        written = output.write_json(arguments.json, "tfpipe-bench", FORMAT_VERSION, content)
+        written = output.write_json(arguments.json, FORMAT, FORMAT_VERSION, content)
         return max(results.status, written)
     return results.status
 

@@ -5,9 +5,12 @@ import functools
 import math
 import os
 import textwrap
+from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from tfpipe.bench.outcome import BadInput
 from tfpipe.cli import output
 
 if TYPE_CHECKING:
@@ -71,15 +74,15 @@ def _run(arguments: argparse.Namespace) -> int:
         saved = baseline.load(arguments.baseline) if arguments.baseline else None
         target = _target(arguments)
         _check_outputs(arguments)
-    except ValueError as error:
-        output.say(f"error: {error}")
+    except BadInput as error:
+        output.say(error.line)
         return output.BAD_INPUT
     meters = Meters()
     try:
         with output.progress() as show:
             evidence = script.measure(target, arguments.duration, arguments.logdir, meters, show)
     except ScriptError as error:
-        output.say(f"{name}: error: no verdict, because {error.cause}.")
+        output.say(f"{name}: error: no verdict, because {error.cause}")
         if error.detail:
             output.say(textwrap.indent(error.detail, "  "))
         return output.FAILED
@@ -92,12 +95,15 @@ def _target(arguments: argparse.Namespace) -> "Target":
     from tfpipe.profile.script import Target
 
     starts = [arguments.script]
-    if arguments.module:
+    if arguments.module is not None:
+        top = arguments.module.partition(".")[0]
+        if not (top and (PathFinder.find_spec(top, [os.getcwd()]) or find_spec(top))):
+            raise BadInput(f"there is no module {arguments.module!r}")
         name = Import((*arguments.module.split("."), "__main__"))
         starts = [*reachable.module_files(Path.cwd(), name)]
     elif not os.path.isfile(arguments.script):
-        cause = "it is a folder" if os.path.isdir(arguments.script) else "there is no such file"
-        raise ValueError(f"cannot run {arguments.script}: {cause}")
+        cause = "it is a folder" if os.path.isdir(arguments.script) else "no such file"
+        raise BadInput(cause, arguments.script)
     files = sorted({file for start in starts for file in reachable.files_of(start)})
     return Target(
         arguments.script or arguments.module,
@@ -125,13 +131,13 @@ def _check_outputs(arguments: argparse.Namespace) -> None:
     for flag, path in {"--json": arguments.json, "--html": arguments.html}.items():
         if path and not output.prints_json(path):
             if path.suffix == ".py" or any(path.resolve() == other.resolve() for other in given):
-                raise ValueError(f"{flag} would overwrite {path}")
+                raise BadInput(f"{flag} would overwrite it", path)
             given.append(path)
     if arguments.logdir:
         try:
             arguments.logdir.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise ValueError(f"cannot write under {arguments.logdir}: {error.strerror}") from None
+            raise BadInput(f"cannot write under it: {error.strerror}", arguments.logdir) from None
 
 
 def _deliver(report: "Report", arguments: argparse.Namespace) -> int:

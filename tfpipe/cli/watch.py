@@ -48,7 +48,7 @@ def _seconds(text: str) -> float:
     with suppress(ValueError):
         if float(text) > 0:
             return float(text)
-    raise argparse.ArgumentTypeError(f"{text!r} is not a positive number of seconds")
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number of seconds above 0")
 
 
 def _run(arguments: argparse.Namespace) -> int:

@@ -1,6 +1,5 @@
 """Whether a job is among the users of a GPU."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import psutil
@@ -34,8 +33,3 @@ def attributed(reading: nvml.Reading, job_pids: frozenset[int]) -> GpuSample:
     return GpuSample(
         reading.utilization, reading.used_bytes, reading.total_bytes, has_job, has_others
     )
-
-
-def ever_has_job(samples: Iterable[GpuSample]) -> bool | None:
-    held = {sample.has_job for sample in samples}
-    return True if True in held else None if None in held else False

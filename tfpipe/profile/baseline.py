@@ -5,34 +5,33 @@ import math
 from pathlib import Path
 from typing import Any
 
-_FORMAT, _NEWEST_VERSION = "tfpipe-bench", 1
+from tfpipe.bench.outcome import FORMAT, FORMAT_VERSION, BadInput
+
 _REMEDY = "save one with `tfpipe bench --json FILE`"
 
 
 def load(path: Path) -> dict[str, Any]:
-    """Raises ValueError, with the path and the cause. What it returns is safe to read below."""
+    """Raises BadInput. What it returns is safe to read below."""
     try:
         document = json.loads(path.read_bytes())  # which allows a BOM, and PowerShell's UTF-16
     except OSError as error:
-        raise ValueError(f"{path}: {error.strerror}") from None
+        raise BadInput(str(error.strerror), path) from None
     except (ValueError, RecursionError) as error:
         line = f" (line {error.lineno})" if isinstance(error, json.JSONDecodeError) else ""
-        raise ValueError(f"{path}: this is not valid JSON{line}; {_REMEDY}") from None
-    if not isinstance(document, dict) or document.get("format") != _FORMAT:
-        raise ValueError(f"{path}: this is not a result of tfpipe bench; {_REMEDY}")
+        raise BadInput(f"this is not valid JSON{line}; {_REMEDY}", path) from None
+    if not isinstance(document, dict) or document.get("format") != FORMAT:
+        raise BadInput(f"this is not a result of tfpipe bench; {_REMEDY}", path)
     version = document.get("format_version")
     if type(version) is not int or version < 1:
-        raise ValueError(f"{path}: its format_version is missing or malformed; {_REMEDY}")
-    if version > _NEWEST_VERSION:
-        raise ValueError(
-            f"{path}: its format is version {version}, and this tfpipe reads up to "
-            f"{_NEWEST_VERSION}; upgrade tfpipe, or run tfpipe bench again"
-        )
+        raise BadInput(f"its format_version is missing or malformed; {_REMEDY}", path)
+    if version > FORMAT_VERSION:
+        cause = f"its format is version {version}, and this tfpipe reads up to {FORMAT_VERSION}"
+        raise BadInput(f"{cause}; upgrade tfpipe, or run tfpipe bench again", path)
     for part, read in {"disk": disk, "decode": images_per_s, "bandwidth": link}.items():
         try:
             read(document)
         except (LookupError, TypeError, ValueError, OverflowError):
-            raise ValueError(f'{path}: its "{part}" part is malformed; {_REMEDY}') from None
+            raise BadInput(f'its "{part}" part is malformed; {_REMEDY}', path) from None
     return document
 
 

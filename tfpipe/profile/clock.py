@@ -11,6 +11,7 @@ from tfpipe.profile.stacks import Sample, Sampler
 
 _SETTLING_S = 0.5
 _LEAST_CALLS, _MOST_CALLS_A_STEP = 3, 10
+_CALLS_OF_ANOTHER_LOOP = 100
 _SPORADIC, _NOTICEABLE_S = 3, 0.005
 
 now = time.monotonic
@@ -37,21 +38,28 @@ class Clock:
         self._restart()
 
     @property
-    def calls_of_marker(self) -> int:
-        return self._counts[self.marker] + self.steps
+    def periods(self) -> int:
+        """The steps, with those that were made before a step could be told."""
+        return (self._counts[self.marker] or max(self._counts.values(), default=0)) + self.steps
+
+    @property
+    def has_moved_on(self) -> bool:
+        """Whether training goes on without the call that ends a step, as in a second `fit`."""
+        return self.marker is not None and self._calls_in_step >= _CALLS_OF_ANOTHER_LOOP
 
     def _restart(self) -> None:
         self._start = self._last_end = now()
+        self._calls_in_step = 0
         self._wait = self._prepare = self._train = 0.0
         self._waits: list[tuple[Hashable, float]] = []
         self._last = Call.OTHER
 
     def note(self, call: Call, key: Hashable, start: float) -> None:
         """A call that began at `start` has just ended. Equal keys mean the same work."""
-        end = now()
+        start, end = max(start, self._last_end), now()  # a tape may be open around other calls
         trains = call in (Call.TRAIN, Call.TRAIN_ON_ARRAYS)
         before = self._sampler.between(self._last_end, start) if self._sampler else []
-        gap = max(0.0, start - self._last_end)
+        gap = start - self._last_end
         prepares = trains and self._is_preparation(call, gap, before)
         self.samples["prepare" if prepares else "host"] += before
         self._prepare += gap * prepares
@@ -90,6 +98,7 @@ class Clock:
 
     def _ends_a_step(self, key: Hashable, end: float) -> bool:
         self.training_calls += 1
+        self._calls_in_step += 1
         if self.marker is None:
             if key not in self._counts:
                 self._unchanged_since = end

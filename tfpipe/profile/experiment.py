@@ -65,13 +65,8 @@ class Experiment:
         self.sampler = stacks.Sampler()
         self.clock = Clock(self._on_step, self.sampler)
         self.is_done = False
-        self._subject, self._evidence, self._settings, self._tell = (
-            subject,
-            evidence,
-            settings,
-            tell,
-        )
-        self._fail = fail
+        self._subject, self._evidence, self._settings = subject, evidence, settings
+        self._tell, self._fail = tell, fail
         self._parts = self._run()
         next(self._parts)
 
@@ -99,7 +94,8 @@ class Experiment:
     def _run(self) -> _Steps:
         yield
         yield
-        self._evidence.shape = self._evidence.shape or self._subject.shape()
+        shape = self._subject.settle()
+        self._evidence.shape = self._evidence.shape or shape
         parts = {
             "real": self._real,
             "traced": self._traced,
@@ -193,7 +189,8 @@ class Experiment:
         finally:
             try:
                 trace = tracing.finish()
-                self._evidence.trace = trace if "traced" in self._evidence.tried else None
+                # It has no steps if the script stopped the profiler.
+                self._evidence.trace = trace if self._evidence.traced and trace.steps else None
             except Exception as error:  # the other witness can still be heard
                 self._evidence.notes.append(f"The trace could not be read: {error!r}")
 

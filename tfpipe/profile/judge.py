@@ -29,6 +29,7 @@ def report(
     case = Case(evidence, shape, real, parts, machine.cores)
     cause, found = next((name, d) for name, diagnose in CAUSES.items() if (d := diagnose(case)))
     examples = shape.batch_size and shape.batch_size * shape.batches_per_step
+    notes = [*_on_the_witnesses(first, second), *_on_earlier_steps(evidence, case), *evidence.notes]
     return Report(
         verdict_for(parts.input / parts.step),
         bool(first and second and shares.agree(first, second)),
@@ -46,7 +47,7 @@ def report(
         case.stages(found),
         ceilings.of(evidence, parts.model, machine.cores, baseline),
         machine,
-        [*_on_the_witnesses(first, second), *_on_earlier_steps(evidence, case), *evidence.notes],
+        list(dict.fromkeys(notes)),  # each run of the script may have made the same one
     )
 
 

@@ -15,7 +15,7 @@ class Request:
 
 @dataclass(frozen=True)
 class News:
-    part: str  # that is about to begin, or "done", or "ended" if the script has
+    part: str  # that is about to begin, or "done", "ended", or "moved on" to another loop
     evidence: Evidence
-    training_calls: int
-    steps: int
+    periods: int = 0  # of the loop
+    steps: int = 0  # those of them that could be timed

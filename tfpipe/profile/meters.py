@@ -1,12 +1,11 @@
 """The machine's side of a profile: CPU, memory and GPU use, matched with the phases."""
 
 import os
-import statistics
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from tfpipe.hardware import limits, nvml
-from tfpipe.hardware.gpu_use import ever_has_job
+from tfpipe.hardware.readings import ever_has_job, mean, peak_and_total_bytes
 from tfpipe.hardware.sampler import Sample, sampling
 from tfpipe.profile.evidence import Evidence, Phase
 from tfpipe.profile.report import Gpu, Machine, Reading
@@ -40,8 +39,8 @@ class Meters:
         so_far = [sample for sample in run if sample.start < real.end]
         weights = [_overlap(sample, real) for sample in on_real]
 
-        own = real.cpu_cores or _mean([s.own_cores for s in on_real], weights) or 0.0
-        workers = _mean([s.worker_cores for s in on_real], weights) or 0.0
+        own = real.cpu_cores or mean([s.own_cores for s in on_real], weights) or 0.0
+        workers = mean([s.worker_cores for s in on_real], weights) or 0.0
         cores = on_real[-1].allowed_cores if on_real else limits.core_allowance(os.getpid())
         has_job = {
             i: ever_has_job(s.gpus[i] for s in run) if run else None for i in self._gpu_names
@@ -66,9 +65,8 @@ class Meters:
         return Gpu(
             index,
             self._gpu_names[index],
-            _mean([gpu.utilization for gpu in seen], [_overlap(s, real) for s in samples]),
-            max((gpu.used_bytes for gpu in seen if gpu.used_bytes is not None), default=None),
-            next((gpu.total_bytes for gpu in seen if gpu.total_bytes), None),
+            mean([gpu.utilization for gpu in seen], [_overlap(s, real) for s in samples]),
+            *peak_and_total_bytes(seen),
         )
 
 
@@ -78,11 +76,6 @@ def _overlap(sample: Sample, phase: Phase) -> float:
 
 def _during(samples: Sequence[Sample], phase: Phase) -> list[Sample]:
     return [sample for sample in samples if _overlap(sample, phase)]
-
-
-def _mean(values: Sequence[float | None], weights: Sequence[float]) -> float | None:
-    known = [(v, w) for v, w in zip(values, weights, strict=True) if v is not None and w]
-    return statistics.fmean([v for v, _ in known], [w for _, w in known]) if known else None
 
 
 def _timeline(runs: list[list[Sample]], evidence: Evidence, gpus: list[int]) -> list[Reading]:

@@ -86,6 +86,7 @@ class Fix:
     step_ms: float | None  # the mean step to expect afterwards
     speedup: float | None
     is_measured: bool  # on the fixed job; otherwise it is the most that can be hoped for
+    workers: int | None = None  # machines like this one, for a pipeline that is bound by its cores
 
 
 @dataclass(frozen=True)

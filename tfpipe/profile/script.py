@@ -1,6 +1,5 @@
 """The parent's side of `tfpipe profile`: runs the script until all is measured."""
 
-import shutil
 import tempfile
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
@@ -11,12 +10,14 @@ from tfpipe.launch.process import ScriptError, launch
 from tfpipe.profile import shares
 from tfpipe.profile.evidence import Evidence
 from tfpipe.profile.experiment import DOING, LEAST_STEPS, Settings
+from tfpipe.profile.logdir import keep_trace
 from tfpipe.profile.messages import News, Request
 from tfpipe.profile.meters import Meters
 
 Sources = Mapping[Path, bytes]
 
 _MOST_RUNS = 4
+_INTERFERING = ("alone", "replayed", "paired", "fixed")  # parts that change what the script gets
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class _Runner:
         job = Job(
             self.target.script, self.target.args, "tfpipe.profile.watcher:watch", request, sources
         )
-        last = News("", request.evidence, 0, 0)
+        last = News("", request.evidence)
         skipped = []
         self.show(
             "Starting the fixed script" if request.settings.is_fixed else "Starting the script"
@@ -55,41 +56,50 @@ class _Runner:
                             skipped.append(message.command)
                         elif isinstance(message, News):
                             last = message
-                            if last.part == "done":
+                            if last.part in ("done", "moved on"):
                                 break
                             if last.part in DOING and not request.settings.is_fixed:
                                 self.show(DOING[last.part])
                 except ScriptError as error:
-                    # Drawing from the input may have used up data that the script counted on.
-                    ran_out = any(word in error.cause for word in ("StopIteration", "OutOfRange"))
-                    if not (ran_out and "alone" in last.evidence.tried | {last.part}):
+                    if not _excuse(error, last):
                         raise
-                    last.evidence.tried.add("alone")
-            if last.part != "done" and last.evidence.real is None and not request.settings.is_fixed:
-                raise ScriptError(_too_short(last.training_calls), child.output())
-            self._keep_trace(last.evidence, Path(scratch))
-        for command in skipped[:1]:
-            last.evidence.notes.append(
-                f"A command that might have changed files was not run: {command}"
-            )
+            evidence = last.evidence
+            if evidence.real is None and not request.settings.is_fixed:
+                raise ScriptError(_too_short(last), child.output())
+            if evidence.trace != request.evidence.trace:
+                keep_trace(evidence, self.logdir)
+        if skipped:
+            note = f"A command that might have changed files was not run: {skipped[0]}"
+            evidence.notes.append(note)
+        if last.part == "moved on":
+            evidence.notes.append("The script has several training loops. This is the first.")
         return last
 
-    def _keep_trace(self, evidence: Evidence, scratch: Path) -> None:
-        trace = evidence.trace
-        if trace and trace.logdir and Path(trace.logdir).is_relative_to(scratch.resolve()):
-            if self.logdir:
-                shutil.copytree(trace.logdir, self.logdir, dirs_exist_ok=True)
-            evidence.trace = replace(trace, logdir=str(self.logdir) if self.logdir else None)
+
+def _excuse(error: ScriptError, last: News) -> bool:
+    """Whether tfpipe may have caused the failure. If so, the next run leaves that part out."""
+    evidence = last.evidence
+    ran_out = any(word in error.cause for word in ("StopIteration", "OutOfRange"))
+    if ran_out and "alone" in evidence.tried | {last.part}:  # it used up the script's data
+        evidence.tried.add("alone")
+    elif last.part in _INTERFERING:  # as when a loss diverges on one batch
+        evidence.tried.add(last.part)
+        doing = DOING[last.part].lower()
+        evidence.notes.append(f"The script failed while tfpipe was {doing}: {error.cause}.")
+    else:
+        return False
+    return True
 
 
-def _too_short(calls: int) -> str:
-    if not calls:
+def _too_short(last: News) -> str:
+    if not last.periods:
         return (
             "it ended without a training step. tfpipe looks for Keras's fit, a gradient tape, or "
             "a Session.run of an optimizer; for any other loop, use tfpipe.diagnose"
         )
-    steps = f"{calls} training step{'s' * (calls != 1)}"
-    return f"it ended after {steps}, and a verdict needs about {3 * LEAST_STEPS}"
+    what = "its first loop" if last.part == "moved on" else "it"
+    steps = f"{last.periods} training step{'s' * (last.periods != 1)}"
+    return f"{what} ended after {steps}, and a verdict needs about {3 * LEAST_STEPS}"
 
 
 def measure(

@@ -2,11 +2,12 @@
 
 import inspect
 import re
+import statistics
 import sys
 import threading
 import time
-from collections import Counter, deque
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
 from types import FrameType
 
@@ -86,11 +87,18 @@ def _is_plumbing(frame: FrameType) -> bool:
 
 
 def commonest(samples: Sequence[Sample]) -> Line | None:
-    for (file, line, function), _ in Counter(
-        (s.file, s.line, s.function) for s in samples
-    ).most_common(1):
-        return Line(frames.place(file, line), function)
-    return None
+    if not samples:
+        return None
+    file, line, function = statistics.mode((s.file, s.line, s.function) for s in samples)
+    return Line(frames.place(file, line), function)
+
+
+def calling_line() -> Hashable:
+    """A key for the user's line that led here. It is cheap enough for every call."""
+    frame = sys._getframe(1)
+    while frame.f_back and not frames.is_users(frame.f_code.co_filename):
+        frame = frame.f_back
+    return frame.f_code, frame.f_lineno
 
 
 def caller() -> str | None:

@@ -13,7 +13,8 @@ class Tracing(Protocol):
 
 
 class Subject(Protocol):
-    def shape(self) -> Shape: ...
+    def settle(self) -> Shape:
+        """Decides which of the inputs seen so far are for training. It comes before the rest."""
 
     def has_cache(self) -> bool:
         """Whether later epochs may be quicker than the first."""

@@ -24,11 +24,9 @@ def watch(request: Request, send: Callable[[Any], None]) -> Callable[[], None]:
     loaded: dict[str, Any] = {}
 
     def tell(part: str) -> None:
-        clock = noting.clock if noting.experiment else None
-        send(
-            News(part, evidence, clock.training_calls if clock else 0, clock.steps if clock else 0)
-        )
-        if part == "done":
+        counts = (noting.clock.periods, noting.clock.steps) if noting.experiment else (0, 0)
+        send(News(part, evidence, *counts))
+        if part in ("done", "moved on"):
             threading.Event().wait()  # the parent ends this process
 
     def begin(subject: Subject) -> Experiment:
@@ -45,11 +43,8 @@ def watch(request: Request, send: Callable[[Any], None]) -> Callable[[], None]:
 
     def fail(error: Exception) -> None:
         """The script must not take tfpipe's own failure for one of its own."""
-        send(
-            Failed(
-                "tfpipe could not measure it", "".join(traceback.format_exception(error, limit=-3))
-            )
-        )
+        detail = "".join(traceback.format_exception(error, limit=-3))
+        send(Failed("tfpipe could not measure it", detail))
         threading.Event().wait()
 
     @functools.cache
@@ -70,13 +65,13 @@ def watch(request: Request, send: Callable[[Any], None]) -> Callable[[], None]:
         if "tensorflow" in loaded:
             install()
 
-    def at_end() -> None:
+    def end(how: str) -> None:
         if noting.experiment:
             with noting.busy():
                 noting.experiment.end()
-        tell("ended")
+        tell(how)
 
-    noting = Noting(begin)
+    noting = Noting(begin, lambda: end("moved on"))
     for package in ("tensorflow", "keras", "tf_keras"):
         after_import(package, on_import)
-    return at_end
+    return lambda: end("ended")

@@ -1,11 +1,12 @@
 """Boils samples down to a few figures."""
 
 import statistics
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
 
-from tfpipe.hardware.gpu_use import GpuSample, ever_has_job
+from tfpipe.hardware.gpu_use import GpuSample
+from tfpipe.hardware.readings import ever_has_job, mean, peak_and_total_bytes
 from tfpipe.watch.sampling import Sample
 
 _IDLE_PERCENT, _WORKING_PERCENT = 5, 25
@@ -42,25 +43,19 @@ class Summary:
 def summarize(samples: Sequence[Sample], allowed_cores: float, names: Mapping[int, str]) -> Summary:
     usages = [sample.usage for sample in samples]
     weights = [usage.seconds for usage in usages]
-    read = _mean((usage.read_bytes_per_s for usage in usages), weights)
+    read = mean((usage.read_bytes_per_s for usage in usages), weights)
     return Summary(
         seconds=sum(weights),
         processes=max(len(usage.pids) for usage in usages),
-        cores=_mean((usage.cores for usage in usages), weights) or 0,
+        cores=mean((usage.cores for usage in usages), weights) or 0,
         allowed_cores=allowed_cores,
-        busiest_thread=_mean((usage.busiest_thread for usage in usages), weights),
-        machine_share=_mean((sample.machine_share for sample in samples), weights) or 0,
+        busiest_thread=mean((usage.busiest_thread for usage in usages), weights),
+        machine_share=mean((sample.machine_share for sample in samples), weights) or 0,
         read_mb_per_s=None if read is None else read / 1e6,
-        disk_wait_share=_mean((usage.disk_wait_share for usage in usages), weights),
+        disk_wait_share=mean((usage.disk_wait_share for usage in usages), weights),
         peak_memory_bytes=max(usage.memory_bytes for usage in usages),
         gpus=[_gpu(i, name, [s.gpus[i] for s in samples], weights) for i, name in names.items()],
     )
-
-
-def _mean(values: Iterable[float | None], weights: Sequence[float]) -> float | None:
-    """Over the readings that are not missing."""
-    known = [(v, weight) for v, weight in zip(values, weights, strict=True) if v is not None]
-    return statistics.fmean([v for v, _ in known], [w for _, w in known]) if known else None
 
 
 def _gpu(index: int, name: str, samples: list[GpuSample], weights: list[float]) -> GpuSummary:
@@ -70,17 +65,16 @@ def _gpu(index: int, name: str, samples: list[GpuSample], weights: list[float]) 
     percents, weights = percents[started:], weights[started:]
     drops = _drops(percents, weights)
     gaps = [later - earlier for earlier, later in pairwise(drops)]
+    peak_bytes, total_bytes = peak_and_total_bytes(samples)
     return GpuSummary(
         index,
         name,
         has_job=ever_has_job(samples),
         has_others=any(sample.has_others for sample in samples),
-        utilization=_mean(percents, weights),
-        peak_used_bytes=max(
-            (s.used_bytes for s in samples if s.used_bytes is not None), default=None
-        ),
-        total_bytes=next((s.total_bytes for s in samples if s.total_bytes), None),
-        idle_share=_mean((None if p is None else p <= _IDLE_PERCENT for p in percents), weights),
+        utilization=mean(percents, weights),
+        peak_used_bytes=peak_bytes,
+        total_bytes=total_bytes,
+        idle_share=mean((None if p is None else p <= _IDLE_PERCENT for p in percents), weights),
         drops=len(drops),
         seconds_between_drops=statistics.median(gaps) if gaps else None,
     )

@@ -1,6 +1,7 @@
 """The size of a batch, in any framework."""
 
-from collections.abc import Iterator, Mapping
+import copy
+from collections.abc import Iterator, Mapping, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,13 @@ def arrays_in(batch: Any, depth: int = 0) -> Iterator[Any]:
             yield from arrays_in(part, depth + 1)
     elif isinstance(replicas := getattr(batch, "values", None), tuple):
         yield from arrays_in(replicas[0], depth + 1)
+
+
+def repacked(batch: Any) -> Any:
+    """The same arrays in containers of their own, for a step that pops its labels."""
+    if isinstance(batch, MutableMapping):
+        return copy.copy(batch)
+    return type(batch)(map(repacked, batch)) if type(batch) in (list, tuple) else batch
 
 
 def _bytes(array: Any) -> int:

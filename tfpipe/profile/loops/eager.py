@@ -1,7 +1,6 @@
 """Keras's `fit` and custom loops: calls of `next`, of tf.functions, and of gradient tapes."""
 
 import functools
-import sys
 import weakref
 from collections.abc import Callable, Hashable
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -12,7 +11,6 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe._tf import loops
-from tfpipe.launch import frames
 from tfpipe.profile import stacks
 from tfpipe.profile.clock import Call, now
 from tfpipe.profile.evidence import Shape
@@ -33,7 +31,9 @@ class EagerLoop:
         self._outermost: Any = None
         self._training: weakref.WeakSet[Any] = weakref.WeakSet()
         self._captured: weakref.WeakKeyDictionary[Any, list[Any]] = weakref.WeakKeyDictionary()
-        self._tape_opened_at: float | None = None
+        self._specs: weakref.WeakKeyDictionary[Any, str] = weakref.WeakKeyDictionary()
+        self._open_tapes: set[int] = set()
+        self._tape_opened_at: float | None = None  # of a forward pass that awaits its gradient
         self._arrays: Any = None  # the latest arguments of a function that was handed arrays
         self._converted: dict[Hashable, Any] | None = None  # by function, during a replay
         self._model: Any = None  # whose `fit` is running
@@ -44,6 +44,7 @@ class EagerLoop:
         loops.around_optional_next(self._on_next)
         loops.around_functions(self._on_function)
         loops.around_tapes(self._on_tape)
+        loops.around(tf.GradientTape, "__exit__", self._on_tape_closed)
         loops.around_gradients(self._on_gradient)
         loops.around(tf.train.Checkpoint, "save", noting.as_other_work)
         loops.around(tf.train.CheckpointManager, "save", noting.as_other_work)
@@ -53,7 +54,13 @@ class EagerLoop:
         loops.around(keras.Model, "fit", self._on_fit)
         for name in ("evaluate", "predict", "save", "save_weights"):
             loops.around(keras.Model, name, self._noting.as_other_work)
-        loops.around(keras.optimizers.Optimizer, "apply_gradients", self._on_apply)
+        optimizers = keras.optimizers
+        loops.around(optimizers.Optimizer, "apply_gradients", self._on_apply)
+        if hasattr(optimizers.Optimizer, "apply"):  # Keras 3
+            loops.around(optimizers.Optimizer, "apply", self._on_apply)
+            loops.around(optimizers.LossScaleOptimizer, "apply", self._on_apply)
+        else:
+            loops.around(optimizers.legacy.Optimizer, "apply_gradients", self._on_apply)
         loops.around(keras.Model, "train_on_batch", self._on_train_on_batch)
 
     # Hooks
@@ -90,7 +97,9 @@ class EagerLoop:
             ]
         if not self._is_watched():
             return real(iterator, *args, **kwargs)
-        key = _calling_line()
+        if iterator not in self._specs:
+            self._specs[iterator] = repr(iterator.element_spec)
+        key = stacks.calling_line(), self._specs[iterator]  # one line may zip several datasets
         used, start = self._switch.instead_of(iterator, key), now()
         try:
             with self._noting.busy():
@@ -107,7 +116,7 @@ class EagerLoop:
             if function in self._training:
                 self._training.add(outer)
             return result
-        if not self._is_watched() or self._tape_opened_at is not None:
+        if not self._is_watched() or self._open_tapes:
             return real(function, *args, **kwargs)
         key = id(function)
         given = [*args, *kwargs.values()]
@@ -123,8 +132,10 @@ class EagerLoop:
         finally:
             self._outermost = None
         if function not in self._training:
-            self._noting.note(self, Call.OTHER, key, start)
+            if self._tape_opened_at is None:
+                self._noting.note(self, Call.OTHER, key, start)
             return result
+        self._tape_opened_at = None  # that tape was never asked for a gradient
         for position, iterator in enumerate(iterators):
             is_captured = any(iterator is other for other in captured)
             self._switch.saw(iterator, (key, position), None, True, is_captured)
@@ -168,19 +179,27 @@ class EagerLoop:
         return result
 
     def _on_tape(self, real: Any, tape: Any) -> Any:
-        if self._tape_opened_at is None and self._is_watched():
-            self._tape_opened_at = now()
+        if self._is_watched():
+            self._open_tapes.add(id(tape))
+            self._tape_opened_at = self._tape_opened_at or now()
         return real(tape)
 
-    def _on_gradient(self, real: Any, *args: Any, **kwargs: Any) -> Any:
+    def _on_tape_closed(self, real: Any, tape: Any, *error: Any) -> Any:
+        self._open_tapes.discard(id(tape))
+        return real(tape, *error)
+
+    def _on_gradient(self, real: Any, tape: Any, *args: Any, **kwargs: Any) -> Any:
         if function := self._outermost:
             self._training.add(function)
         if not self._is_watched():
-            return real(*args, **kwargs)
+            return real(tape, *args, **kwargs)
         start, self._tape_opened_at = self._tape_opened_at or now(), None
         with self._noting.busy():
-            result = real(*args, **kwargs)
-        self._note(Call.TRAIN_ON_ARRAYS, ("gradient", _calling_line()), start)
+            result = real(tape, *args, **kwargs)
+        self._note(Call.TRAIN_ON_ARRAYS, ("gradient", stacks.calling_line()), start)
+        self._open_tapes.discard(id(tape))
+        if self._open_tapes:  # the forward pass goes on, as after a gradient penalty
+            self._tape_opened_at = now()
         return result
 
     def _on_apply(self, real: Any, optimizer: Any, *args: Any, **kwargs: Any) -> Any:
@@ -194,7 +213,7 @@ class EagerLoop:
 
     # For the experiment
 
-    def shape(self) -> Shape:
+    def settle(self) -> Shape:
         clock = self._noting.clock
         self._switch.keep_only(
             key for key, count in clock.inputs.items() if 2 * count >= clock.steps
@@ -247,10 +266,3 @@ class EagerLoop:
 
 def _is_numpy(value: Any) -> bool:
     return isinstance(value, np.ndarray) and value.ndim > 0
-
-
-def _calling_line() -> Hashable:
-    frame: Any = sys._getframe(2)
-    while frame.f_back and not frames.is_users(frame.f_code.co_filename):
-        frame = frame.f_back
-    return frame.f_code, frame.f_lineno

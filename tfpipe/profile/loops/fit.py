@@ -57,7 +57,7 @@ class WatchedFit:
         finally:
             stop()
 
-    def shape(self) -> Shape:
+    def settle(self) -> Shape:
         dataset = self._dataset
         size = None if dataset is None else loops.batch_size(dataset)
         return Shape(

@@ -2,7 +2,7 @@
 
 import itertools
 import sys
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -21,14 +21,15 @@ class IterableLoop:
     def __init__(self, data: Iterable[Any], step: Callable[[Any], Any], folder: Path) -> None:
         self._data, self._step, self._traces = data, step, Traces(folder)
         self._epochs = 0
-        self._real = self._source = self._again_and_again(data)
+        self._real = self._again_and_again(data)
+        self._source: Iterator[Any] = self._real
         self._first: Any = _END
         self._place = stacks.caller()
         tf = sys.modules.get("tensorflow")
         self._is_dataset = tf is not None and isinstance(data, tf.data.Dataset)
         self.uses_tensorflow = tf is not None and not type(data).__module__.startswith("torch")
 
-    def _again_and_again(self, data: Iterable[Any]) -> Iterator[Any]:
+    def _again_and_again(self, data: Iterable[Any]) -> Generator[Any, None, None]:
         """It ends if `data` can be gone through only once."""
         is_empty = False
         while not is_empty:
@@ -47,13 +48,15 @@ class IterableLoop:
                 if (batch := next(self._source, _END)) is _END:
                     return
                 clock.note(Call.WAIT, "data", start)
-                self._first = batch if self._first is _END else self._first
+                self._first = batches.repacked(batch) if self._first is _END else self._first
                 start = now()
                 with self._traces.training_call():
                     self._finish(self._step(batch))
                 clock.note(Call.TRAIN, "step", start)
         finally:
             experiment.end()
+            self._source = self._real  # drops the optimized pipeline, with its cache
+            self._real.close()  # and with it a loader's worker processes
 
     def _finish(self, result: Any) -> None:
         """A step returns once its work is queued on a GPU, which is before that work is done."""
@@ -64,10 +67,11 @@ class IterableLoop:
                 torch.mps.synchronize()
         if jax := sys.modules.get("jax"):
             jax.block_until_ready(result)
-        if self.uses_tensorflow:
-            sys.modules["tensorflow"].test.experimental.sync_devices()
+        # A Session.run has waited already.
+        if self.uses_tensorflow and (tf := sys.modules["tensorflow"]).executing_eagerly():
+            tf.test.experimental.sync_devices()
 
-    def shape(self) -> Shape:
+    def settle(self) -> Shape:
         size, size_bytes = batches.size_of(self._first)
         workers = getattr(self._data, "num_workers", None)
         return Shape(
@@ -100,7 +104,7 @@ class IterableLoop:
         return lambda: next(self._real, _END) is not _END
 
     def replay(self, on: bool) -> bool:
-        self._source = itertools.repeat(self._first) if on else self._real
+        self._source = map(batches.repacked, itertools.repeat(self._first)) if on else self._real
         return True
 
     def fix(self, model_s: float, is_input_slow: bool) -> tuple[str, int] | None:

@@ -13,9 +13,11 @@ from tfpipe.profile.subject import Subject
 class Noting:
     """The experiment begins with the first call that trains, on that call's loop and thread."""
 
-    def __init__(self, begin: Callable[[Subject], Experiment]) -> None:
+    def __init__(
+        self, begin: Callable[[Subject], Experiment], on_another_loop: Callable[[], None]
+    ) -> None:
         self.experiment: Experiment | None = None
-        self._begin = begin
+        self._begin, self._on_another_loop = begin, on_another_loop
         self._thread: int | None = None
         self._local = threading.local()
 
@@ -42,7 +44,9 @@ class Noting:
             if self.experiment is None and call in (Call.TRAIN, Call.TRAIN_ON_ARRAYS):
                 self._thread, self.experiment = threading.get_ident(), self._begin(subject)
             if self.experiment is not None:
-                self.experiment.clock.note(call, key, start)
+                self.clock.note(call, key, start)
+                if self.clock.has_moved_on:
+                    self._on_another_loop()
 
     def as_other_work(self, real: Any, *args: Any, **kwargs: Any) -> Any:
         if self.experiment is None or not self.is_free():

@@ -1,7 +1,6 @@
 """TensorFlow 1's loops: calls of `Session.run`, on queues, on tf.data or on fed arrays."""
 
 import re
-import sys
 import threading
 from collections import Counter
 from collections.abc import Callable, Hashable
@@ -26,6 +25,7 @@ from tfpipe.queues import wiring
 _UPDATES = re.compile(r"(Resource)?(Sparse)?Apply\w+")
 _ASSIGNS = re.compile(r"Assign(Add|Sub)?(VariableOp)?|(Resource)?Scatter\w+")
 _ALIGNMENT = 64  # a session copies an array that is aligned to less
+_STEPS_WORTH_OF_A_VALIDATION = 10  # so many steps' batches are drawn, and nothing is trained
 
 
 @dataclass(frozen=True)
@@ -49,11 +49,13 @@ class SessionLoop:
         self._draws: list[tf.Operation] = []  # that nearly every step makes
         self._session: Any = None
         self._fed: list[Any] = []
+        self._settings: dict[Any, Any] = {}  # fed with a draw, such as an iterator's handle
         self._place: str | None = None
         self._has_feeder = False
         self._last: list[Any] | None = None  # that tfpipe fetched
         self._batch: dict[Any, Any] = {}
         self._is_replaying = False
+        self._draws_since_update, self._draws_a_step = 0, 1
         self._arrays: dict[Hashable, Any] = {}
         self._may_fill = threading.Event()
         self._may_fill.set()
@@ -97,21 +99,27 @@ class SessionLoop:
     ) -> Any:
         if not self._noting.is_free():
             return real(session, fetches, feed_dict, *args, **kwargs)
-        fed = {key: value for key, value in (feed_dict or {}).items() if _is_array(value)}
-        if self._is_replaying and fed:
+        line = stacks.calling_line()
+        fed = {
+            key: value
+            for key, value in (feed_dict or {}).items()
+            if isinstance(key, tf.Tensor | str) and _is_array(value)
+        }
+        if self._is_replaying and fed and self._trains.get(line):
             feed_dict = {**feed_dict, **self._ready_to_feed(session.graph, fed)}
         self._local.is_timed, self._local.work, start = True, None, now()
-        call_site = sys._getframe(2).f_code, sys._getframe(2).f_lineno
         try:
-            with self._noting.busy(), self._traces.session_run(self._trains.get(call_site)):
+            with self._noting.busy(), self._traces.session_run(self._trains.get(line)):
                 result = real(session, fetches, feed_dict, *args, **kwargs)
         finally:
             self._local.is_timed = False
         if (work := self._local.work) is None or work.enqueues:
             return result
         if work.updates or (work.draws and not work.uses_variables):
-            self._trains[call_site] = bool(work.updates)
+            self._trains[line] = bool(work.updates)
             self._drawn.update(work.draws)
+            if work.draws:
+                self._settings = {k: v for k, v in (feed_dict or {}).items() if k not in fed}
         if work.updates:
             self._session, self._place = session, self._place or stacks.caller()
             self._fed = [*fed.values()] or self._fed
@@ -132,7 +140,7 @@ class SessionLoop:
                 self._has_feeder |= bool(run.feeds)
                 self._may_fill.wait()
             return proceed(run, as_asked=True)
-        if self._is_replaying and work.draws:
+        if self._is_replaying and self._replays(work):
             run = replace(run, feeds={**self._batch, **run.feeds})
             if not run.targets and all(tensor.ref() in run.feeds for tensor in run.fetches):
                 return [run.feeds[tensor.ref()] for tensor in run.fetches]
@@ -143,13 +151,24 @@ class SessionLoop:
             return [{**run.feeds, **values}[tensor.ref()] for tensor in run.fetches]
         return proceed(run, as_asked=True)
 
+    def _replays(self, work: _Work) -> bool:
+        """A validation may draw until its data ends, or from a queue of its own.
+
+        So it gets real batches, and the threads that fill the queues run for that long.
+        """
+        self._draws_since_update += bool(work.draws)
+        if work.updates:
+            self._draws_since_update = 0
+        is_validating = self._draws_since_update > _STEPS_WORTH_OF_A_VALIDATION * self._draws_a_step
+        if is_validating or any(op not in self._draws for op in work.draws):
+            self._may_fill.set()
+        else:
+            self._may_fill.clear()
+        return bool(work.draws) and not is_validating
+
     def _ready_to_feed(self, graph: tf.Graph, fed: dict[Any, Any]) -> dict[Any, Any]:
         """The first values that were fed together, in a form that needs no conversion or copy."""
-        key = (
-            frozenset(map(id, fed))
-            if not any(isinstance(k, str) for k in fed)
-            else frozenset(map(str, fed))
-        )
+        key = frozenset(fed)
         if key not in self._arrays:
             tensors = {name: graph.as_graph_element(name) for name in fed}
             self._arrays[key] = {
@@ -161,7 +180,7 @@ class SessionLoop:
 
     # For the experiment
 
-    def shape(self) -> Shape:
+    def settle(self) -> Shape:
         calls = self._noting.clock.training_calls
         most = max(self._drawn.values(), default=0)
         self._draws = [op for op, count in self._drawn.items() if 4 * count >= max(most, calls / 5)]
@@ -174,13 +193,13 @@ class SessionLoop:
         elif self._draws and self._has_feeder:
             source = "fed queue"
         dataset = self._dataset()
-        steps = max(1, self._noting.clock.calls_of_marker)
+        self._draws_a_step = max(1, round(most / max(1, self._noting.clock.periods)))
         return Shape(
             "session",
             source,
             size,
             size_bytes,
-            batches_per_step=max(1, round(most / steps)),
+            batches_per_step=self._draws_a_step,
             feeds_arrays=bool(fed) and bool(self._noting.clock.inputs or not self._draws),
             is_optimized=dataset is not None and loops.is_optimized(dataset),
             place=self._place,
@@ -193,8 +212,9 @@ class SessionLoop:
         return next(known, None)
 
     def _fetch(self) -> list[Any] | None:
+        outputs = [tensor for op in self._draws for tensor in op.outputs]
         try:
-            values: list[Any] = self._session.run([t for op in self._draws for t in op.outputs])
+            values: list[Any] = self._session.run(outputs, self._settings)
         except (tf.errors.OpError, RuntimeError, ValueError):  # the end, or no fetchable tensors
             return None
         self._last = values

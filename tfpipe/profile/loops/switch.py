@@ -9,6 +9,7 @@ import tensorflow as tf
 from tfpipe._optimize import optimize
 from tfpipe._tf import loops
 from tfpipe.profile import alone
+from tfpipe.profile.loops import batches
 
 
 @dataclass
@@ -42,8 +43,8 @@ class Switch:
         if known := self.inputs.get(key):
             self.epochs += known.iterator is not iterator
             known.iterator = iterator
-            # The first is a whole batch, which an epoch's last may not be.
-            known.element = element if known.element is None else known.element
+            if known.element is None:  # the first is a whole batch, which the last may not be
+                known.element = batches.repacked(element)
 
     def keep_only(self, keys: Iterable[Hashable]) -> None:
         """The others were for validation, or for a look at the data."""
