@@ -9,6 +9,12 @@ import tfpipe
 from tests.datasets import assert_same, elements, ids, plan
 
 
+@pytest.fixture(autouse=True, params=["sliced", "gathered"])
+def both_ways(request, monkeypatch):
+    if request.param == "gathered":
+        monkeypatch.setattr("tfpipe.passes.cache_as_table._GATHERED_BATCH_BYTES", 0)
+
+
 @pytest.fixture
 def tables(tmp_path):
     for name, rows in {"a": range(400), "b": range(400, 1003), "empty": ()}.items():
@@ -75,3 +81,15 @@ def test_a_seed_that_is_set_later_does_not_freeze_the_order(tables):
     optimized = tfpipe.optimize(dataset)
     tf.random.set_seed(None)
     assert ids(optimized) != ids(optimized)
+
+
+def test_an_iterator_can_still_be_saved(tables, tmp_path):
+    lines = tf.data.Dataset.from_tensor_slices(tables).flat_map(tf.data.TextLineDataset)
+    dataset = lines.map(lambda line: tf.io.decode_csv(line, [0, 0.0])).shuffle(300).batch(10)
+    assert _is_table(dataset)
+    iterator = iter(tfpipe.optimize(dataset))
+    next(iterator)
+    saved = (checkpoint := tf.train.Checkpoint(iterator=iterator)).save(tmp_path / "input")
+    rest = ids(iterator)
+    checkpoint.restore(saved)
+    assert ids(iterator) == rest and len(rest) == 993

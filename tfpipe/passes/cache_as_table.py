@@ -11,7 +11,7 @@ from itertools import takewhile
 import tensorflow as tf
 
 from tfpipe._tf import datasets
-from tfpipe.cache import per_file
+from tfpipe.cache import per_file, table_batches
 from tfpipe.passes import buffers, caching, maps, probe, probe_files
 from tfpipe.passes.outcome import Applied, Settings
 from tfpipe.pipeline import surgery, vectorize
@@ -32,6 +32,7 @@ from tfpipe.pipeline.stages import (
 
 _LARGEST_TABLE_BYTES = 128_000_000  # it is decoded before the first batch, and copied each epoch
 _COPIES = 5  # the cache, and for this epoch and the next, its joined and its shuffled form
+_GATHERED_BATCH_BYTES = 100_000  # below it, more stages cost more than the copies that they save
 _SMALLEST_SHUFFLE = 256  # a smaller one may be meant to keep the order roughly
 _PICKS = ("take", "skip", "shard")
 
@@ -84,12 +85,13 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
     repeats = [
         replace(s, followed_shuffle=False) for s in stages[index:end] if isinstance(s, Repeat)
     ]
+    cut = Method("rebatch", {k: batch.arguments[k] for k in ("batch_size", "drop_remainder")})
+    is_large = each * (constant(batch.arguments["batch_size"]) or 0) >= _GATHERED_BATCH_BYTES
+    is_one_table = not any(isinstance(stage, Repeat) for stage in stages[:index])
+    mix = table_batches.gathered if is_large and is_one_table else table_batches.sliced
+    mixing, finish_batch = mix(columns, survey.records, repeats, cut, finish_batch)
     later: list[Stage] = [
-        Method("rebatch", {"batch_size": survey.records}),
-        Map(Body.trace(_shuffled, columns)),
-        *repeats,
-        Method("prefetch", {"buffer_size": 1}),
-        Method("rebatch", {k: batch.arguments[k] for k in ("batch_size", "drop_remainder")}),
+        *mixing,
         Map(finish_batch, True, room.calls, "true", is_per_batch=True),
         *(stage for stage in stages[index:end] if is_method(stage, "with_options")),
     ]
@@ -97,7 +99,7 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
         endless = tf.data.experimental.assert_cardinality(tf.data.INFINITE_CARDINALITY)
         later.append(Method("apply", {"transformation_func": endless}))
     return Applied(
-        tables.then(*later, *stages[end + 1 :]),
+        tables.then(*later, *stages[end + 1 :], *caching.checkpointable(pipeline)),
         f"cache {survey.records:,} examples as a table",
         cache_bytes=size * _COPIES,
         buffer_bytes=room.calls * room.batch_bytes,
@@ -125,12 +127,6 @@ def _is_free_to_reorder(pipeline: Pipeline, index: int, end: int, settings: Sett
         return False
     shuffles = [stage for stage in between if isinstance(stage, Shuffle)]
     return any(not 0 <= (constant(s.buffer_size) or 0) < _SMALLEST_SHUFFLE for s in shuffles)
-
-
-def _shuffled(columns: list[tf.Tensor]) -> list[tf.Tensor]:
-    # The raw op, because the usual one would take up a global seed and repeat its order.
-    order = tf.raw_ops.RandomShuffle(value=tf.range(tf.shape(columns[0])[0]), seed=0, seed2=0)
-    return [tf.gather(column, order) for column in columns]
 
 
 def _stand_in(reading: Pipeline, filling: list[Stage], later: list[Stage]) -> Pipeline:
