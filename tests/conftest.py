@@ -35,6 +35,7 @@ def no_trials(request, monkeypatch):
     if "trials" not in request.fixturenames:
         monkeypatch.setattr("tfpipe.passes.trial.Trials.is_slower", lambda *pipelines: False)
         monkeypatch.setattr("tfpipe.passes.plan.PROBE_S", 600)
+        monkeypatch.setattr("tfpipe.passes.disk_gain.why_none", lambda *arguments: None)
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """Small image files, and ways to read a dataset, for the tests of optimize."""
 
 import io
+import os
+from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
@@ -35,6 +37,20 @@ def write_records(path, numbers, compression="", shape=(4, 6, 3)):
 def write_shards(folder, **options):
     shards = [range(9), range(9, 14), range(14, 23), range(23, COUNT)]
     return [write_records(folder / f"{i}.rec", ids, **options) for i, ids in enumerate(shards)]
+
+
+def write_pictures(folder, count=12, shape=(20, 30, 3)):
+    for number in range(count):
+        (folder / f"{number}.png").write_bytes(png(number, shape))
+    return [str(folder / f"{number}.png") for number in range(count)]
+
+
+def spoil(paths):
+    """Keeps each file's size and time, so that only a cache can still give its pixels."""
+    for path in paths:
+        status = os.stat(path)
+        Path(path).write_bytes(bytes(status.st_size))
+        os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
 
 
 def decode(record):
@@ -76,9 +92,9 @@ def assert_same(actual, expected):
                 np.testing.assert_array_equal(a, b)
 
 
-def plan(dataset, memory_budget=10**9, approximate=False):
+def plan(dataset, memory_budget=10**9, approximate=False, **more):
     """With `applied`, the outcome of each pass by its name."""
-    made = make_plan(dataset, Settings(memory_budget, approximate), lambda step: None)
+    made = make_plan(dataset, Settings(memory_budget, approximate, **more), lambda step: None)
     for each in made.all_plans():
         for error in each.failed.values():
             raise error

@@ -1,5 +1,6 @@
 """tfpipe.explain: what optimize would do, why, and what it gains."""
 
+import os
 from dataclasses import dataclass
 
 import tensorflow as tf
@@ -9,7 +10,6 @@ from tfpipe import _optimize
 from tfpipe._tf import graphs
 from tfpipe.cache.budget import Claim
 from tfpipe.passes import gains
-from tfpipe.passes.outcome import Settings
 from tfpipe.pipeline import describe
 from tfpipe.pipeline import device as devices
 from tfpipe.pipeline.read import read
@@ -33,17 +33,19 @@ def explain(
     memory_budget: int | str | None = None,
     device: str | None = None,
     approximate: bool = False,
+    cache_dir: str | os.PathLike[str] | None = None,
+    service: str | None = None,
 ) -> Explanation:
     """Prints what `optimize` would do with the same arguments, and returns that plan.
 
     It shows the pipeline before and after, each rewrite with its reason and measured gain, each
     refusal, the memory, and bugs that the pipeline already has. `str()` of the result is the same
-    text. `dataset` is not changed or consumed.
+    text. `dataset` is not changed or consumed, and nothing is stored in `cache_dir`.
     """
     _optimize.require_dataset(dataset, "explain")
     target, claim = devices.resolve(device), Claim(memory_budget)
     claim.release()  # nothing is kept
-    settings = Settings(claim.size, approximate, is_shared=memory_budget is None)
+    settings = _optimize.within(claim, _optimize.checked(approximate, cache_dir, service))
     result = _optimize.rewrite(dataset, settings, target)
     plan = result.plan
     with tf.device("/device:CPU:0"), _optimize.progress() as progress:

@@ -3,19 +3,20 @@
 import logging
 import os
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 import tensorflow as tf
 from rich.filesize import decimal
 
 from tfpipe import _status
-from tfpipe._tf import datasets, graphs
+from tfpipe._tf import datasets, graphs, strategies
 from tfpipe.cache.budget import Claim
 from tfpipe.hardware import allocator
 from tfpipe.passes.outcome import Settings
 from tfpipe.passes.plan import Plan, Progress, make_plan
 from tfpipe.pipeline import device as devices
-from tfpipe.pipeline import pitfalls
+from tfpipe.pipeline import dispatcher, pitfalls
 
 _LARGE_BUFFERS = 16_000_000
 
@@ -34,6 +35,8 @@ def optimize(
     memory_budget: int | str | None = None,
     device: str | None = None,
     approximate: bool = False,
+    cache_dir: str | os.PathLike[str] | None = None,
+    service: str | None = None,
 ) -> tf.data.Dataset:
     """Returns a faster dataset that yields the same data. Call it last, after `batch`.
 
@@ -44,34 +47,66 @@ def optimize(
     Args:
         dataset: Any dataset, in eager or graph mode. It is not changed or consumed.
         memory_budget: What its caches and buffers may take, in bytes or as text such as "4GB".
-            0 turns caching off. By default, all datasets share a quarter of the free memory.
+            0 turns caching in memory off. By default, all datasets share a quarter of the free
+            memory.
         device: "auto" or a device name, to prefetch batches to the GPU. Nothing may follow
-            that stage, and the dataset loses its length.
+            that stage, and the dataset loses its length. A tf.distribute strategy ignores it.
         approximate: Allows a large JPEG that is resized to be decoded at reduced scale, which
             changes its pixel values a little.
+        cache_dir: A folder in which to store decoded examples, for later epochs and later runs.
+        service: A tf.data service dispatcher, as "grpc://host:port", whose workers are to do the
+            costly work. The order must be free, as it is after a shuffle with no seed.
 
     Raises:
         TypeError: `dataset` is not a dataset.
-        ValueError: `memory_budget` is not a size, or `device` is not a device.
+        ValueError: An option is not a size, a device, a folder or an address.
+        ConnectionError: No dispatcher answers at `service`.
     """
     require_dataset(dataset, "optimize")
     if is_disabled():
         return dataset
-    target, claim = devices.resolve(device), Claim(memory_budget)
+    target, settings = devices.resolve(device), checked(approximate, cache_dir, service)
+    claim = Claim(memory_budget)
     try:
-        result = rewrite(
-            dataset, Settings(claim.size, approximate, is_shared=memory_budget is None), target
-        )
+        result = rewrite(dataset, within(claim, settings), target)
     except BaseException:  # such as Ctrl-C
         claim.release()
         raise
     plan = result.plan
     owner = result.dataset if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
     claim.keep(plan.cache_bytes, owner)
+    for start in filter(None, (outcome.start for outcome in plan.outcomes)):
+        start()
     if plan.buffer_bytes >= _LARGE_BUFFERS:
         allocator.reuse_freed_memory()
     _report(result)
     return result.dataset
+
+
+def checked(
+    approximate: bool, cache_dir: str | os.PathLike[str] | None, service: str | None
+) -> Settings:
+    """The user's options, as yet with no memory."""
+    return Settings(
+        0,
+        approximate,
+        cache_dir=None if cache_dir is None else _folder(cache_dir),
+        service=None if service is None else dispatcher.contact(service),
+    )
+
+
+def within(claim: Claim, settings: Settings) -> Settings:
+    return replace(settings, memory_budget=claim.size, is_shared=claim.is_shared)
+
+
+def _folder(cache_dir: str | os.PathLike[str]) -> Path:
+    text = os.fspath(cache_dir) if isinstance(cache_dir, str | os.PathLike) else ""
+    if not text or "://" in text or "\0" in text:
+        raise ValueError(f"cache_dir={cache_dir!r} is not the path of a local or mounted folder")
+    folder = Path(text).expanduser().absolute()
+    if file := next(filter(os.path.isfile, (folder, *folder.parents)), None):
+        raise ValueError(f"cache_dir={cache_dir!r} cannot be a folder, since {file} is a file")
+    return folder
 
 
 @dataclass
@@ -95,8 +130,11 @@ def rewrite(dataset: tf.data.Dataset, settings: Settings, target: str | None) ->
         result.warnings = pitfalls.find(dataset)
         with tf.device("/device:CPU:0"):
             optimized = plan.pipeline.build() if plan.outcomes else dataset
-        if target and devices.can_prefetch(optimized):
-            optimized = devices.prefetch(optimized, target)
+        if target and tf.distribute.has_strategy():
+            result.warnings.append(f"`device` is ignored, since {strategies.REASON}")
+        elif target and devices.can_prefetch(optimized):
+            on_host, optimized = optimized, devices.prefetch(optimized, target)
+            strategies.remember_host_form(optimized, on_host)
             result.on_device.append(f"prefetch to {target}")
         elif target and not datasets.is_copied_to_device(dataset):
             reason = "sparse, ragged and None elements stay on the host"

@@ -41,6 +41,7 @@ _STAGES = {
     ),
     "_UnbatchDataset": ("unbatch", ""),
     "_PrefetchDataset": ("prefetch", "buffer_size"),
+    "_SleepDataset": ("sleep", "sleep_microseconds"),
     "_OptionsDataset": ("options", "options_attr"),
 }
 _FILE_READERS = {"TFRecordDatasetV2", "TextLineDatasetV2", "FixedLengthRecordDatasetV2"}
@@ -127,22 +128,22 @@ def inputs(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
     return list(dataset._inputs())
 
 
-def _everything_under(dataset: tf.data.Dataset) -> dict[int, tf.data.Dataset]:
+def everything_under(dataset: tf.data.Dataset) -> list[tf.data.Dataset]:
     pending, found = [dataset], {}
     while pending:
         if id(current := unwrap(pending.pop())) not in found:
             found[id(current)] = current
             pending += inputs(current)
-    return found
+    return list(found.values())
 
 
 def is_copied_to_device(dataset: tf.data.Dataset) -> bool:
-    return "_CopyToDeviceDataset" in map(class_name, _everything_under(dataset).values())
+    return "_CopyToDeviceDataset" in map(class_name, everything_under(dataset))
 
 
 def shares_a_shuffle(dataset: tf.data.Dataset) -> bool:
     """Whether one shuffle feeds two of the inputs of `dataset`."""
-    under = (found for branch in inputs(dataset) for found in _everything_under(branch).values())
+    under = (found for branch in inputs(dataset) for found in everything_under(branch))
     shuffles = [id(found) for found in under if class_name(found) == "_ShuffleDataset"]
     return len(set(shuffles)) < len(shuffles)
 

@@ -47,6 +47,33 @@ def _callees(node: Any, graph: tf.Graph) -> list[Any]:
     return [graph._get_function(name) for name in names if name and graph._is_function(name)]
 
 
+def definition(name: str, graph: tf.Graph) -> Any:
+    """The FunctionDef of a function that `graph` calls."""
+    return graph._get_function(name).cached_definition
+
+
+def called_graph(op: tf.Operation) -> Any:
+    """The graph of the tf.function that `op` calls, unless XLA compiles it. Otherwise None."""
+    if not op.type.endswith("PartitionedCall") or op.node_def.attr["_XlaMustCompile"].b:
+        return None
+    return op.graph._get_function(op.get_attr("f").name).graph
+
+
+def call_on_this_thread(function: Callable[..., tf.Tensor], inputs: list[tf.Tensor]) -> tf.Tensor:
+    """An op that reads a dataset would hand all its calls to one thread of its own."""
+    traced = tf.function(
+        function, autograph=False, experimental_attributes={"_noinline": True}
+    ).get_concrete_function(*(tf.TensorSpec(tensor.shape, tensor.dtype) for tensor in inputs))
+    traced.add_to_graph(tf.compat.v1.get_default_graph())
+    (result,) = tf.raw_ops.StatefulPartitionedCall(
+        args=inputs,
+        Tout=[traced.outputs[0].dtype],
+        f=traced,
+        executor_type="SINGLE_THREADED_EXECUTOR",
+    )
+    return result
+
+
 def nodes_run_by(
     op: tf.Operation, is_opaque: Callable[[Any], bool] = lambda node: False
 ) -> Iterator[Any]:

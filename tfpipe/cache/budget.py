@@ -39,6 +39,7 @@ class Claim:
 
     def __init__(self, memory_budget: int | float | str | None) -> None:
         given = None if memory_budget is None else in_bytes(memory_budget)
+        self.is_shared = given is None
         with ExitStack() as stack:
             others = 0
             with suppress(OSError):

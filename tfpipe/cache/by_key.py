@@ -47,7 +47,7 @@ class Memo:
         """Adds ops that give what `body` gives for `inputs`, from the cache if it is there."""
         specs = body.output_specs
         with tf.name_scope(effects.MEMO_SCOPE):
-            key, check = _fingerprints(inputs)
+            key, check = fingerprints(inputs)
             table = self._table()
             absent = [~check, *(tf.zeros([0], spec.dtype) for spec in specs)]
             entry = tf.raw_ops.LookupTableFindV2(
@@ -100,7 +100,7 @@ def _packed(tensors: list[tf.Tensor]) -> tf.Tensor:
     return tf.raw_ops.OptionalFromValue(components=tensors)
 
 
-def _fingerprints(inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
+def fingerprints(inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:
     """Two hashes of 63 bits. With one, ten million inputs could well hold a collision."""
     is_text = len(inputs) == 1 and inputs[0].dtype == tf.string and inputs[0].shape == []
     text = inputs[0] if is_text else tf.strings.join(list(map(tf.io.serialize_tensor, inputs)))

@@ -10,14 +10,14 @@ from importlib.metadata import version
 from absl import flags
 from absl.flags import argparse_flags
 
-from tfpipe.cli import bench, convert, profile, watch
+from tfpipe.cli import bench, cache, convert, profile, watch
 
-_COMMANDS = [profile, convert, bench, watch]
+_COMMANDS = [profile, convert, bench, watch, cache]
 
 
-def main(argv: Sequence[str] | None = None) -> int:
+def make_parser() -> argparse.ArgumentParser:
     # The parser is absl's, so --flagfile works. No flag of an imported library is inherited.
-    parser = argparse_flags.ArgumentParser(
+    parser: argparse.ArgumentParser = argparse_flags.ArgumentParser(
         prog="tfpipe",
         description="Faster TensorFlow input pipelines that yield the same data.",
         inherited_absl_flags=flags.FlagValues(),
@@ -28,8 +28,12 @@ def main(argv: Sequence[str] | None = None) -> int:
     )
     for command in _COMMANDS:
         command.add_parser(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
     own, passed_on = _split(list(sys.argv[1:] if argv is None else argv))
-    arguments = parser.parse_args(own)
+    arguments = make_parser().parse_args(own)
     arguments.passed_on = passed_on
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a file's name may be any bytes

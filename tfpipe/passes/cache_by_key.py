@@ -11,29 +11,26 @@ from itertools import takewhile
 import tensorflow as tf
 from rich.filesize import decimal
 
-from tfpipe._tf import datasets
 from tfpipe.cache import by_key
 from tfpipe.passes import caching, decode_crop, maps, probe, probe_files, widen_last
 from tfpipe.passes.outcome import Applied, Refused, Settings
-from tfpipe.pipeline import places, surgery
+from tfpipe.pipeline import surgery
 from tfpipe.pipeline.body import Body, static_bytes
 from tfpipe.pipeline.effects import Effect
-from tfpipe.pipeline.stages import Interleave, Map, Method, Pipeline, Stage, is_method
+from tfpipe.pipeline.stages import Map, Pipeline, Stage
 
 _MARGIN_OVER_ESTIMATE = 2
 
 
 def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
-    stages = pipeline.stages
-    heavy = (i for i, s in enumerate(stages) if isinstance(s, Map) and s.body.is_heavy)
-    start = next(heavy, None)
+    start = caching.first_heavy_map(pipeline)
     if start is None or settings.memory_budget == 0 or pipeline.has_cache:
         return None
-    if reason := _why_not(pipeline, start, settings):
+    if not caching.is_read_again(pipeline, settings):
+        return Refused("the data is read only once")
+    if reason := caching.why_no_key(pipeline, start):
         return Refused(reason)
-    run = list(takewhile(lambda s: isinstance(s, Map) and s.effect is Effect.PURE, stages[start:]))
-    pure = [stage for stage in run if isinstance(stage, Map)]
-    upstream, downstream = pipeline.before(start), stages[start + len(pure) :]
+    upstream, pure, downstream = caching.pure_maps_from(pipeline, start)
 
     whole = surgery.join([stage.body for stage in pure])
     narrow, arithmetic = surgery.split_off_arithmetic(whole)
@@ -53,7 +50,7 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
     if not allowance:
         return Refused(f"the budget of {decimal(settings.memory_budget)} leaves nothing for it")
     is_mostly_uncached = needed is not None and needed > 2 * allowance and not settings.skips_errors
-    if needed and is_mostly_uncached and _only_crops_are_needed(stages[start:]):
+    if needed and is_mostly_uncached and _only_crops_are_needed([*pure, *downstream]):
         return Refused(f"it needs {decimal(needed)}, so decoding only the crops gains more")
     cap = min(allowance, needed * _MARGIN_OVER_ESTIMATE) if needed else allowance
     cap //= 2 if needed is None and settings.is_shared else 1
@@ -68,7 +65,7 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
     mapped = maps.joined(pure, Body.trace(cached, whole.input_specs, whole.output_spec))
     share = f"{allowance / needed:.0%} of the" if needed and needed > allowance else "the"
     return Applied(
-        upstream.then(mapped, *downstream, *_checkpointable(pipeline)),
+        upstream.then(mapped, *downstream, *caching.checkpointable(pipeline)),
         f"cache {share} examples by key",
         cache_bytes=cap,
         when_full=None
@@ -76,21 +73,6 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | Refused | None:
         else lambda: caching.stand_in(upstream, maps.joined(pure, whole), downstream),
         owned=memo.hand_over(),
     )
-
-
-def _why_not(pipeline: Pipeline, start: int, settings: Settings) -> str | None:
-    if not caching.is_read_again(pipeline, settings):
-        return "the data is read only once"
-    if tf.inside_function():
-        return "a dataset made inside a tf.function would never free it"
-    if pipeline.source_effect is Effect.STATE:
-        return "the source is a generator or unknown, so a name may not always mean the same data"
-    for stage in pipeline.stages[: start + 1]:
-        if isinstance(stage, Map | Interleave) and stage.effect is not Effect.PURE:
-            return f"it would come after {places.culprit(stage.body, Effect.RANDOM)}"
-    if any(is_method(stage, "batch", "padded_batch") for stage in pipeline.stages[:start]):
-        return "the decoding is done on whole batches"
-    return None
 
 
 def _can_store(head: Body) -> bool:
@@ -111,13 +93,3 @@ def _only_crops_are_needed(stages: Sequence[Stage]) -> bool:
     run = takewhile(lambda stage: isinstance(stage, Map) and stage.effect <= Effect.RANDOM, stages)
     body = surgery.join([stage.body for stage in run if isinstance(stage, Map)])
     return bool(decode_crop.cropped_decodes(widen_last.rewrite(body) or body))
-
-
-def _checkpointable(pipeline: Pipeline) -> list[Method]:
-    """TensorFlow refuses to save an iterator that uses a table. This one need not be saved."""
-    chosen = datasets.options(pipeline.build()).experimental_external_state_policy
-    if chosen is not None or pipeline.effect is Effect.STATE:
-        return []
-    options = tf.data.Options()
-    options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
-    return [Method("with_options", {"options": options})]

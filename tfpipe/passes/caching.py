@@ -1,15 +1,26 @@
 """What the caches have in common."""
 
 from collections.abc import Sequence
+from itertools import takewhile
 
 import tensorflow as tf
 
+from tfpipe._tf import datasets
 from tfpipe.passes import buffers, probe
 from tfpipe.passes.outcome import Settings
-from tfpipe.pipeline import surgery
+from tfpipe.pipeline import places, surgery
 from tfpipe.pipeline.body import Body
 from tfpipe.pipeline.effects import Effect
-from tfpipe.pipeline.stages import Map, Method, Pipeline, Repeat, Stage, constant, is_method
+from tfpipe.pipeline.stages import (
+    Interleave,
+    Map,
+    Method,
+    Pipeline,
+    Repeat,
+    Stage,
+    constant,
+    is_method,
+)
 
 _MAKES_VIEW = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack"}
 _STAND_IN_ELEMENTS = 16
@@ -25,6 +36,43 @@ def is_read_again(pipeline: Pipeline, settings: Settings) -> bool:
     repeats = (s for s in pipeline.stages if isinstance(s, Repeat))
     is_repeated = settings.is_repeated or any(constant(s.count) not in (0, 1) for s in repeats)
     return is_repeated or bool(tf.executing_eagerly())
+
+
+def first_heavy_map(pipeline: Pipeline) -> int | None:
+    stages = enumerate(pipeline.stages)
+    return next((i for i, stage in stages if isinstance(stage, Map) and stage.body.is_heavy), None)
+
+
+def pure_maps_from(pipeline: Pipeline, start: int) -> tuple[Pipeline, list[Map], tuple[Stage, ...]]:
+    """With what comes before them, and after."""
+    stages = pipeline.stages
+    run = takewhile(lambda s: isinstance(s, Map) and s.effect is Effect.PURE, stages[start:])
+    pure = [stage for stage in run if isinstance(stage, Map)]
+    return pipeline.before(start), pure, stages[start + len(pure) :]
+
+
+def why_no_key(pipeline: Pipeline, start: int) -> str | None:
+    """Why the results of the map at `start` cannot be looked up by its input."""
+    if tf.inside_function():
+        return "a dataset made inside a tf.function would never free it"
+    if pipeline.source_effect is Effect.STATE:
+        return "the source is a generator or unknown, so a name may not always mean the same data"
+    for stage in pipeline.stages[: start + 1]:
+        if isinstance(stage, Map | Interleave) and stage.effect is not Effect.PURE:
+            return f"it would come after {places.culprit(stage.body, Effect.RANDOM)}"
+    if any(is_method(stage, "batch", "padded_batch") for stage in pipeline.stages[:start]):
+        return "the decoding is done on whole batches"
+    return None
+
+
+def checkpointable(pipeline: Pipeline) -> list[Method]:
+    """TensorFlow refuses to save an iterator that uses a table. This one need not be saved."""
+    chosen = datasets.options(pipeline.build()).experimental_external_state_policy
+    if chosen is not None or pipeline.effect is Effect.STATE:
+        return []
+    options = tf.data.Options()
+    options.experimental_external_state_policy = tf.data.experimental.ExternalStatePolicy.IGNORE
+    return [Method("with_options", {"options": options})]
 
 
 def copying(specs: Sequence[tf.TensorSpec]) -> Body:

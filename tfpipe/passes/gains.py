@@ -52,6 +52,8 @@ def _time_steps(
     for step in plan.steps:
         progress(f"timing {step.rewrite.name}")
         before, after = step.before, step.outcome.pipeline
+        if step.outcome.start:  # its cache is not filled by a trial
+            continue
         if step.outcome.when_full and probe.can_run(before):
             after = stand_in = step.outcome.when_full()
         elif stand_in is not None:

@@ -2,7 +2,9 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 
+from tfpipe.pipeline.dispatcher import Service
 from tfpipe.pipeline.stages import Pipeline
 
 _DEFAULT_BUFFER_BYTES = 512_000_000
@@ -13,6 +15,8 @@ class Settings:
     memory_budget: int  # for caches and buffers together; 0 means no cache, and default buffers
     approximate: bool = False
     is_shared: bool = False  # the budget is the default pool, which later datasets need too
+    cache_dir: Path | None = None
+    service: Service | None = None
     # What the stages behind a branch of a tree do with it.
     is_branch: bool = False
     is_repeated: bool = False
@@ -33,6 +37,7 @@ class Applied:
     when_full: Callable[[], Pipeline] | None = None
     owned: object = None  # what must live as long as the dataset
     warning: str | None = None
+    start: Callable[[], None] | None = None  # called if the dataset is to be used
 
 
 @dataclass(frozen=True)

@@ -111,6 +111,7 @@ def _plan_branches(plan: Plan, settings: Settings, progress: Progress, spare: li
     settings = replace(
         settings,
         is_branch=True,
+        service=None if plan.pipeline.has_workers else settings.service,
         is_repeated=settings.is_repeated
         or any(isinstance(s, Repeat) for s in plan.pipeline.stages),
         skips_errors=settings.skips_errors or trees.skips_errors(source),
@@ -122,6 +123,9 @@ def _plan_branches(plan: Plan, settings: Settings, progress: Progress, spare: li
     if any(branch.outcomes for branch in plan.branches):
         rebuilt = trees.with_branches(source, [branch.pipeline.build() for branch in plan.branches])
         plan.pipeline = replace(plan.pipeline, source=rebuilt)
+    applied = {step.rewrite.name for each in plan.all_plans() for step in each.steps}
+    for name in applied & {"service", "disk cache"}:  # the work that they look for was in a branch
+        plan.refused.pop(name, None)
 
 
 def _stops_inside_seeded_epochs(pipeline: Pipeline, settings: Settings) -> bool:

@@ -91,7 +91,7 @@ def can_run(pipeline: Pipeline) -> bool:
     copy = one_pass(pipeline)
     if copy.source_effect is not Effect.PURE or copy.effect > Effect.RANDOM or tf.inside_function():
         return False
-    if copy.has_cache:
+    if copy.has_cache or copy.has_workers:
         return False
     for stage in copy.stages:
         # A filter inside a reader could search a whole file for one element.

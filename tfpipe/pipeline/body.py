@@ -86,7 +86,7 @@ class Body:
     @property
     def is_heavy(self) -> bool:
         """Whether it reads a file, decodes media or splits text: far slower than a look-up."""
-        return any(_HEAVY_OP.fullmatch(node.op) for node in self.nodes)
+        return any(is_heavy(node.op) for node in self.nodes)
 
     @cached_property
     def constants(self) -> set[tf.Operation]:
@@ -181,6 +181,10 @@ def _copy(
 
 def is_costly(op_type: str) -> bool:
     return _COSTLY_OP.fullmatch(op_type) is not None
+
+
+def is_heavy(op_type: str) -> bool:
+    return _HEAVY_OP.fullmatch(op_type) is not None
 
 
 def needs(op: tf.Operation) -> list[tf.Operation]:

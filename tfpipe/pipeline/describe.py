@@ -16,8 +16,10 @@ from tfpipe.pipeline.stages import (
     Map,
     Method,
     Pipeline,
+    Remote,
     Repeat,
     Shuffle,
+    Sleep,
     Stage,
     constant,
 )
@@ -26,6 +28,7 @@ _TELLING_OP = re.compile(
     r"(Decode|Parse|Resize|Random|ReadFile|Cast|Slice|Reverse|Lookup|(Eager)?PyFunc|String|FFT|RFFT"
     r"|TFRecord|TextLine|FixedLength|CSV|Cache).*"
 )
+_DISK_PLUMBING = {"TFRecordDatasetV2", "ParseTensor", "PyFunc"}
 _MOST_OPS, _DEEPEST = 6, 4
 
 
@@ -51,16 +54,22 @@ def lines(pipeline: Pipeline, branches: list[list[str]] | None = None, depth: in
 def name_of(stage: Stage) -> str | None:
     match stage:
         case Map():
-            return f"map({_ops(stage.body)}){_threads(stage.num_parallel_calls)}"
+            return f"map({telling_ops(stage.body)}){_threads(stage.num_parallel_calls)}"
         case Interleave():
             cached = ", cached for each file" if stage.is_cached else ""
-            return f"interleave({_ops(stage.body)}){_threads(stage.num_parallel_calls)}{cached}"
+            return (
+                f"interleave({telling_ops(stage.body)}){_threads(stage.num_parallel_calls)}{cached}"
+            )
         case Filter():
             return "filter"
         case Shuffle():
             return f"shuffle({constant(stage.buffer_size)})"
         case Repeat():
             return "repeat()" if constant(stage.count) == -1 else f"repeat({constant(stage.count)})"
+        case Sleep():
+            return "sleep"
+        case Remote():
+            return f"on workers: {'; '.join(filter(None, map(name_of, stage.work)))}"
         case Method() if stage.name not in ("with_options", "apply"):
             first = next(iter(stage.arguments.values()), None)
             size = None if first is None else constant(first)
@@ -72,12 +81,18 @@ def _threads(calls: object) -> str:
     return "" if calls is None else ", parallel"
 
 
-def _ops(body: Body) -> str:
+def telling_ops(body: Body) -> str:
     nodes = body.nodes
     names = Counter(n.op for n in nodes if _TELLING_OP.fullmatch(n.op) and not _is_plumbing(n))
-    shown = [*list(names)[:_MOST_OPS], *["..."] * (len(names) > _MOST_OPS)]
+    is_on_disk = any(effects.DISK_SCOPE in node.name for node in nodes)
+    kept = [name for name in names if not (is_on_disk and name in _DISK_PLUMBING)]
+    shown = [
+        *kept[:_MOST_OPS],
+        *["..."] * (len(kept) > _MOST_OPS),
+        *["cached on disk"] * is_on_disk,
+    ]
     return ", ".join([*shown, *["cached by key"] * any(map(effects.is_memo, nodes))])
 
 
 def _is_plumbing(node: Any) -> bool:
-    return effects.is_memo(node) and node.op.startswith(("Lookup", "String", "Cast"))
+    return effects.is_cache(node) and node.op.startswith(("Lookup", "String", "Cast"))

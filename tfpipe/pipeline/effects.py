@@ -19,7 +19,7 @@ class Effect(enum.IntEnum):
     STATE = 3  # reads or changes something else
 
 
-MEMO_SCOPE = "tfpipe_memo"
+MEMO_SCOPE, DISK_SCOPE = "tfpipe_memo", "tfpipe_disk"
 
 # Flagged stateful only to keep the graph optimizer off them, or pure if their functions are.
 _PURE_OPS = {
@@ -37,7 +37,7 @@ _IMPURE_OPS = {"PyFuncStateless"}
 def of_ops(ops: Iterable[tf.Operation]) -> Effect:
     unknown = (op for op in ops if op.type != "Const" and not graphs.reads_static_table(op))
     # Under TensorFlow 1's behavior, the ops in a cond do not carry the cache's scope.
-    nodes = (node for op in unknown for node in graphs.nodes_run_by(op, is_opaque=is_memo))
+    nodes = (node for op in unknown for node in graphs.nodes_run_by(op, is_opaque=is_cache))
     return max(map(of_node, nodes), default=Effect.PURE)
 
 
@@ -51,6 +51,10 @@ def is_memo(node: Any) -> bool:
     return MEMO_SCOPE in node.name
 
 
+def is_cache(node: Any) -> bool:
+    return is_memo(node) or DISK_SCOPE in node.name
+
+
 def draws(op: tf.Operation) -> bool:
     return any("Random" in node.op or "seed2" in node.attr for node in graphs.nodes_run_by(op))
 
@@ -58,6 +62,8 @@ def draws(op: tf.Operation) -> bool:
 def of_node(node: Any) -> Effect:
     if is_memo(node) and graphs.is_stateful(node.op):
         return Effect.RANDOM
+    if DISK_SCOPE in node.name:  # it writes nothing while a plan is made, so it may be probed
+        return Effect.PURE
     if node.op in _PURE_OPS or _PURE_DATASET.fullmatch(node.op):
         return Effect.PURE
     if "seed" in node.attr and "seed2" in node.attr:  # not all of these are flagged stateful

@@ -58,6 +58,8 @@ def _stage(node: datasets.Node, dataset: tf.data.Dataset) -> Stage:
             return stages.Repeat(settings["count"], bool(previous and previous.kind == "shuffle"))
         case "prefetch" if (size := stages.constant(settings["buffer_size"])) is not None:
             return stages.Method("prefetch", {"buffer_size": size})  # AUTOTUNE must be a plain int
+        case "sleep":
+            return stages.Sleep(settings["sleep_microseconds"])
         case "options":
             return stages.Method("with_options", {"options": settings["options_attr"]})
     return stages.Method(node.kind, settings)

@@ -167,6 +167,34 @@ class Repeat(Stage):
 
 
 @dataclass(frozen=True, eq=False)
+class Sleep(Stage):
+    """TensorFlow's stand-in for a stage that waits."""
+
+    microseconds: Any
+
+    def apply(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
+        op, spec = tf.raw_ops.SleepDataset, dataset.element_spec
+        return datasets.RebuiltDataset(
+            op, dataset, spec, None, sleep_microseconds=self.microseconds
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Remote(Stage):
+    """`work`, done by tf.data service workers. `client` is what runs here to have it done."""
+
+    work: tuple[Stage, ...]
+    client: tuple[Stage, ...]
+
+    @property
+    def effect(self) -> Effect:
+        return Effect.RANDOM
+
+    def apply(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
+        return Pipeline(dataset, Effect.RANDOM, self.client).build()
+
+
+@dataclass(frozen=True, eq=False)
 class Method(Stage):
     """A stage that the public method of the same name rebuilds exactly."""
 
@@ -215,6 +243,10 @@ class Pipeline:
             stage.is_cache if isinstance(stage, FunctionStage) else is_method(stage, "cache")
             for stage in self.stages
         )
+
+    @property
+    def has_workers(self) -> bool:
+        return any(isinstance(stage, Remote) for stage in self.stages)
 
     def before(self, index: int) -> "Pipeline":
         return replace(self, stages=self.stages[:index])

@@ -32,10 +32,15 @@ def split_at_randomness(body: Body) -> tuple[Body, Body] | None:
     for op in body.ops:
         if pure.issuperset(needs(op)) and effects.of_ops([op]) is Effect.PURE:
             pure.add(op)
-    first = [op for op in body.ops if op in pure and op not in body.constants]
-    second = [op for op in body.ops if op not in pure]
-    read = [tensor for op in second for tensor in op.inputs] + body.outputs
-    crossing = _unique([t for t in read if t.op in pure and t.op not in body.constants])
+    return split(body, pure)
+
+
+def split(body: Body, early: set[tf.Operation]) -> tuple[Body, Body] | None:
+    """The `early` ops, which must include all that they need, and the rest."""
+    early = early | {tensor.op for tensor in body.inputs} | body.constants
+    first = [op for op in body.ops if op in early and op not in body.constants]
+    second = [op for op in body.ops if op not in early]
+    crossing = _crossing(body, early, second)
     # A variant may be a list or a dataset, whose type would be lost on the way.
     opaque = any(t.dtype in (tf.variant, tf.resource) for t in crossing)
     if not first or not crossing or opaque:
@@ -52,6 +57,11 @@ def split_at_randomness(body: Body) -> tuple[Body, Body] | None:
         body.output_spec,
     )
     return head, rest
+
+
+def _crossing(body: Body, early: set[tf.Operation], late: list[tf.Operation]) -> list[tf.Tensor]:
+    read = [tensor for op in late for tensor in op.inputs] + body.outputs
+    return unique([t for t in read if t.op in early and t.op not in body.constants])
 
 
 def up_to(body: Body, wanted: Sequence[tf.Tensor]) -> Body:
@@ -75,8 +85,7 @@ def split_by_inputs(body: Body, chosen: Sequence[int]) -> tuple[Body, Body] | No
             early.add(op)
     first = [op for op in body.ops if op in early]
     second = [op for op in body.ops if op not in early]
-    read = [tensor for op in second for tensor in op.inputs] + body.outputs
-    crossing = _unique([t for t in read if t.op in first and t.op not in body.constants])
+    crossing = _crossing(body, set(first), second)
     if not crossing:
         return None
     head = Body.trace(
@@ -191,5 +200,5 @@ def _shape_before(
     return root.shape.merge_with(sizes)
 
 
-def _unique(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+def unique(tensors: Sequence[tf.Tensor]) -> list[tf.Tensor]:
     return list({tensor.ref(): tensor for tensor in tensors}.values())
