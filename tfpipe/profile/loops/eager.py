@@ -244,7 +244,7 @@ class EagerLoop:
         return self._traces.start(self._switch.dataset())
 
     def drawer(self) -> Callable[[], bool] | None:
-        return self._switch.draw if self._switch.inputs else None
+        return self._switch.drawer() if self._switch.inputs else None
 
     def replay(self, on: bool) -> bool:
         self._converted = (self._converted or {}) if on else None

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import tensorflow as tf
@@ -45,7 +46,8 @@ class SessionLoop:
         self._local = threading.local()  # `.work`: of the latest run
         self._trains: dict[Hashable, bool] = {}  # by line, for those that train or fetch a batch
         self._datasets: dict[tf.Operation, tf.data.Dataset] = {}
-        self._drawn: Counter[tf.Operation] = Counter()
+        # By session, since another may only have looked at the data, as optimize's probe does.
+        self._drawn: WeakKeyDictionary[Any, Counter[tf.Operation]] = WeakKeyDictionary()
         self._draws: list[tf.Operation] = []  # that nearly every step makes
         self._session: Any = None
         self._fed: list[Any] = []
@@ -117,7 +119,7 @@ class SessionLoop:
             return result
         if work.updates or (work.draws and not work.uses_variables):
             self._trains[line] = bool(work.updates)
-            self._drawn.update(work.draws)
+            self._drawn.setdefault(session, Counter()).update(work.draws)
             if work.draws:
                 self._settings = {k: v for k, v in (feed_dict or {}).items() if k not in fed}
         if work.updates:
@@ -182,8 +184,9 @@ class SessionLoop:
 
     def settle(self) -> Shape:
         calls = self._noting.clock.training_calls
-        most = max(self._drawn.values(), default=0)
-        self._draws = [op for op, count in self._drawn.items() if 4 * count >= max(most, calls / 5)]
+        drawn = self._drawn[self._session]
+        most = max(drawn.values(), default=0)
+        self._draws = [op for op, count in drawn.items() if 4 * count >= max(most, calls / 5)]
         outputs = [tensor for op in self._draws for tensor in op.outputs]
         fed = [np.asarray(value) for value in self._fed]
         size, size_bytes = batches.size_of(fed or (self._fetch() if outputs else None))

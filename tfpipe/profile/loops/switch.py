@@ -1,6 +1,6 @@
 """The tf.data iterators that an eager loop trains on, and what stands in for them."""
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -77,8 +77,14 @@ class Switch:
             loops.point_at(iterator, each.stand_in)
             each.is_restarted = True
 
-    def draw(self) -> bool:
-        return all(next(each.iterator, None) is not None for each in self.inputs.values())
+    def drawer(self) -> Callable[[], bool]:
+        def batches_of(iterator: Any) -> Iterator[Any]:
+            yield from iterator
+            if (dataset := loops.dataset_of(iterator)) is not None:  # an epoch may be too short
+                yield from loops.iterator_like(iterator, dataset.repeat())
+
+        sources = [batches_of(each.iterator) for each in self.inputs.values()]
+        return lambda: all(next(source, None) is not None for source in sources)
 
     def replay(self, on: bool) -> bool:
         if not on and any(each.is_captured for each in self.inputs.values()):
