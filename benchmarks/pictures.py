@@ -1,6 +1,5 @@
-"""Makes the benchmarks' images from the photographs that come with scikit-image."""
+"""Writes the benchmarks' images, as files or records."""
 
-import functools
 import io
 import random
 from collections.abc import Iterator
@@ -8,35 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import tensorflow as tf
-from PIL import Image
+
+from examples.pictures import picture
 
 SHARDS = 4
-TILE = 500
-
-
-@functools.cache
-def _photographs() -> list[Image.Image]:
-    from skimage import data
-
-    arrays = data.astronaut(), data.chelsea(), data.coffee(), data.rocket()
-    return [Image.fromarray(array) for array in (*arrays, *data.stereo_motorcycle()[:2])]
-
-
-def picture(width: int, height: int, rng: random.Random) -> Image.Image:
-    """A random piece of a photograph. A large one is a mosaic, as enlarging would lose detail."""
-    if width > TILE:
-        mosaic = Image.new("RGB", (width, height))
-        for left in range(0, width, TILE):
-            for top in range(0, height, TILE):
-                mosaic.paste(picture(TILE, TILE, rng), (left, top))
-        return mosaic
-    photo = rng.choice(_photographs())
-    scale = min(1, photo.width / width, photo.height / height) * rng.uniform(0.8, 0.99)
-    left = rng.uniform(0, photo.width - width * scale)
-    top = rng.uniform(0, photo.height - height * scale)
-    return photo.resize(
-        (width, height), box=(left, top, left + width * scale, top + height * scale)
-    )
 
 
 def jpegs(count: int, width: int, height: int) -> Iterator[bytes]:
@@ -75,3 +49,8 @@ def write_records(folder: Path, count: int, width: int, height: int) -> None:
                 example.features.feature["image"].bytes_list.value.append(next(images))
                 example.features.feature["label"].int64_list.value.append(i % 10)
                 writer.write(example.SerializeToString())
+
+
+def encoded(folder: Path) -> tf.data.Dataset:
+    records = tf.data.TFRecordDataset(sorted(map(str, folder.glob("*.tfrecord"))))
+    return records.map(lambda record: tf.io.parse_single_example(record, RECORD)["image"])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from benchmarks import guide, hand, pictures, queues
+from benchmarks import guide, hand, limits, pictures, queues
 from benchmarks.workload import Workload, files, tfpipe_variants
 
 EXAMPLES, BATCH_SIZE, BUFFER = 10240, 128, 2000
@@ -80,6 +80,10 @@ def by_hand_cached(folder: Path) -> tf.data.Dataset:
     return hand.cached_batches(decoded, EXAMPLES, BATCH_SIZE, _augment_batch)
 
 
+def _encoded(folder: Path) -> tf.data.Dataset:
+    return _records(files(folder)).batch(BATCH_SIZE)
+
+
 WORKLOAD = Workload(
     EXAMPLES,
     BATCH_SIZE,
@@ -90,5 +94,6 @@ WORKLOAD = Workload(
         "hand": by_hand,
         "hand-cached": by_hand_cached,
         **tfpipe_variants(by_guide),
+        **limits.variants(by_guide, _encoded, _decode_batch, EXAMPLES // BATCH_SIZE),
     },
 )

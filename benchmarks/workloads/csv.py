@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from benchmarks import guide, hand, queues
+from benchmarks import guide, hand, limits, queues
 from benchmarks.workload import Workload, files, tfpipe_variants
 
 EXAMPLES, BATCH_SIZE, BUFFER = 65536, 256, 2000
@@ -49,6 +49,10 @@ def by_hand_cached(folder: Path) -> tf.data.Dataset:
     return hand.cached_batches(decoded, EXAMPLES, BATCH_SIZE, lambda rows: rows)
 
 
+def _encoded(folder: Path) -> tf.data.Dataset:
+    return tf.data.TextLineDataset(files(folder)).batch(BATCH_SIZE)
+
+
 WORKLOAD = Workload(
     EXAMPLES,
     BATCH_SIZE,
@@ -59,5 +63,6 @@ WORKLOAD = Workload(
         "hand": by_hand,
         "hand-cached": by_hand_cached,
         **tfpipe_variants(by_guide),
+        **limits.variants(by_guide, _encoded, _load_batch, EXAMPLES // BATCH_SIZE),
     },
 )

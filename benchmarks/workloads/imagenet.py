@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from benchmarks import dali, guide, hand, pictures, queues
+from benchmarks import dali, guide, hand, limits, pictures, queues
 from benchmarks.workload import Workload, files, tfpipe_variants
 
 EXAMPLES, BATCH_SIZE, BUFFER = 1024, 64, 256
@@ -91,5 +91,6 @@ WORKLOAD = Workload(
         "hand": by_hand,
         "hand-cached": by_hand_cached,
         **tfpipe_variants(by_guide),
+        **limits.variants(by_guide, pictures.encoded, tf.io.decode_jpeg, EXAMPLES // BATCH_SIZE),
     },
 )

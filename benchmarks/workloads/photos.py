@@ -6,7 +6,7 @@ from typing import Any
 
 import tensorflow as tf
 
-from benchmarks import dali, guide, hand, pictures, queues
+from benchmarks import dali, guide, hand, limits, pictures, queues
 from benchmarks.workload import Workload, files, optimized, tfpipe_variants
 
 EXAMPLES, BATCH_SIZE, BUFFER = 32, 8, 16
@@ -63,6 +63,10 @@ def by_dali(folder: Path) -> Iterator[Any]:
     return dali.batches(define, BATCH_SIZE)
 
 
+def _encoded(folder: Path) -> tf.data.Dataset:
+    return tf.data.Dataset.from_tensor_slices(files(folder, "*/*")).map(tf.io.read_file)
+
+
 WORKLOAD = Workload(
     EXAMPLES,
     BATCH_SIZE,
@@ -74,6 +78,7 @@ WORKLOAD = Workload(
         "hand": by_hand,
         "hand-cached": by_hand_cached,
         **tfpipe_variants(by_guide),
+        **limits.variants(by_guide, _encoded, tf.io.decode_jpeg, EXAMPLES // BATCH_SIZE),
         "tfpipe-approximate": optimized(by_guide, memory_budget=0, approximate=True),
     },
 )

@@ -50,7 +50,7 @@ def test_in_graph_mode_with_a_one_shot_iterator(paths):
 
 def test_what_fits_is_cached_and_the_rest_is_computed(paths):
     dataset = _labelled(paths).map(_load)
-    optimized = tfpipe.optimize(dataset, memory_budget="60kB")
+    optimized = tfpipe.optimize(dataset, memory_budget="80kB")  # a quarter is kept in reserve
     for _ in range(2):
         assert_same(elements(optimized), elements(dataset))
     for path in paths:

@@ -206,6 +206,8 @@ class RebuiltDataset(dataset_ops.UnaryDataset):
     def __init__(
         self, op: Any, upstream: tf.data.Dataset, element_spec: Any, owned: Any, **arguments: Any
     ) -> None:
+        self.op_type: str = op.__name__.title().replace("_", "")
+        self.function = arguments.get("f", arguments.get("predicate"))
         self._element_spec = element_spec
         self._owned = owned  # a function or resource is unregistered once it is collected
         specs = flat_specs(element_spec)

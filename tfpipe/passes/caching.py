@@ -24,11 +24,14 @@ from tfpipe.pipeline.stages import (
 
 _MAKES_VIEW = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack"}
 _STAND_IN_ELEMENTS = 16
+_GRAPH_BYTES, _ALLOCATOR_SHARE = 64_000_000, 0.05
 
 
 def allowance(pipeline: Pipeline, settings: Settings) -> int:
-    """What the budget leaves for a cache, beside the batches in flight."""
-    return max(0, settings.memory_budget - buffers.plan(pipeline, settings).total_bytes)
+    """What the budget leaves for a cache, beside the batches in flight and what is not counted."""
+    budget = settings.memory_budget
+    uncounted = min(budget // 4, _GRAPH_BYTES + int(budget * _ALLOCATOR_SHARE))
+    return max(0, budget - uncounted - buffers.plan(pipeline, settings).total_bytes)
 
 
 def is_read_again(pipeline: Pipeline, settings: Settings) -> bool:

@@ -20,6 +20,7 @@ from tfpipe.profile.wording import rate, size
 _Found = tuple[float | None, str]
 
 _METERS_OWN_BYTES_PER_S = 100_000  # measuring reads /proc, which counts as reading
+_LEAST_RECORD_BYTES = 8
 _SMALL_FILE_BYTES = 2**20
 _FILES_SIZED = 200
 
@@ -101,9 +102,9 @@ def _uncached(job: _Job) -> _Found:
         return None, "Python's reads are counted under decoding"
     if alone is None or alone.read_bytes is None:
         return None, "the bytes read could not be counted"
-    if alone.read_bytes / alone.seconds < _METERS_OWN_BYTES_PER_S:
-        return None, "the input reads next to nothing from files"
     each = alone.read_bytes / job.batch_size
+    if alone.read_bytes / alone.seconds < _METERS_OWN_BYTES_PER_S or each < _LEAST_RECORD_BYTES:
+        return None, "the input reads next to nothing from files"
     files = [path for path in trace.files if os.path.isfile(path)] if trace else []
     if rates := saved.disk(job.baseline):
         (bytes_per_s, files_per_s), source = rates, "the baseline's"

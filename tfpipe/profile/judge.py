@@ -72,7 +72,8 @@ def _on_the_witnesses(first: Experiment | None, second: Profiler | None) -> list
 
 
 def _on_earlier_steps(evidence: Evidence, case: Case) -> list[str]:
-    if evidence.may_be_first_epoch and case.blames("pipeline") and not case.shape.feeds_arrays:
+    is_held_up = case.blames("pipeline") and not case.only_shares_cores
+    if evidence.may_be_first_epoch and is_held_up and not case.shape.feeds_arrays:
         return [
             "The pipeline has a cache, and its first epoch may not have ended. Later epochs may "
             "be quicker; a longer --duration would reach them."

@@ -6,6 +6,8 @@ import time
 import pytest
 import tensorflow as tf
 
+import tfpipe
+
 Dataset = tf.data.Dataset
 
 
@@ -130,3 +132,10 @@ def test_without_a_source_the_iterators_stand_in(trace_of):
     iterator = iter(Dataset.range(1000).map(napping(0.01)))
     stage = bottleneck(trace_of(None, iterator.get_next))
     assert (stage.name, stage.kind, stage.place) == ("map", "python", None)
+
+
+def test_an_optimized_pipeline_is_followed_too(trace_of, jpegs):
+    dataset = Dataset.from_tensor_slices(jpegs).shuffle(3).repeat().map(load).batch(2)
+    stage = bottleneck(trace_of(tfpipe.optimize(dataset, memory_budget=0)))
+    assert stage.name.startswith("map(") and stage.costliest_op == "DecodeJpeg"
+    assert stage.op_place == "image = tf.io.decode_jpeg(contents)"

@@ -57,6 +57,13 @@ class Case:
         alone = self.evidence.alone
         return alone.seconds * self.shape.batches_per_step if alone else None
 
+    @property
+    def only_shares_cores(self) -> bool:
+        """Whether the input is far ahead of the model, and so costs it nothing but CPU time."""
+        trace, alone_s = self.evidence.trace, self.input_alone_s
+        is_ahead = alone_s is not None and alone_s < self.shares.model / 2
+        return is_ahead and trace is not None and trace.wait_s < self.shares.input / 4
+
     def line(self, part: str, stage: str) -> Culprit:
         found = self.evidence.lines.get(part)
         if found is None:

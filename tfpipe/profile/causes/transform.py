@@ -17,6 +17,10 @@ def diagnose(case: Case) -> Diagnosis | None:
     )
     if case.bottleneck is None:
         explanation = f"The step loses {ms(case.shares.input)} to the pipeline. No stage stood out."
+    if case.only_shares_cores:
+        explanation = f"The input keeps up, but takes {ms(case.shares.input)} of the model's cores."
+        advice = "Give the job more cores, or run the model on a GPU."
+        return Diagnosis(explanation, case.slowest_stage, case.input_fix(advice))
     advice = "Do the costly work once, as optimize's cache_dir does, or give the job more cores."
     return Diagnosis(explanation, case.slowest_stage, _with_workers(case.input_fix(advice), case))
 
@@ -29,6 +33,8 @@ def _with_workers(fix: Fix, case: Case) -> Fix:
     if cpu_s + case.evidence.replayed_cpu_s < _ALL_BUSY * case.cores * shares.step:
         return fix
     cores = cpu_s / (shares.step - shares.input)
+    if cores <= 1:
+        return fix
     workers = math.ceil(cores / case.cores)
     advice = (
         f"{fix.advice} Uncached, the input needs {math.ceil(cores)} cores to keep up: {workers} "

@@ -43,8 +43,10 @@ def of(dataset: tf.data.Dataset) -> Part:
 
 def _part(dataset: tf.data.Dataset) -> Part:
     class_name, variant = type(dataset).__name__, datasets.variant(dataset)
-    family = family_of(class_name)
     functions = datasets.functions(datasets.unwrap(dataset))
+    if isinstance(dataset, datasets.RebuiltDataset):
+        class_name, functions = dataset.op_type, list(filter(None, [dataset.function]))
+    family = family_of(class_name)
     ops = [op for function in functions for op in traces.ops_run_by(function)]
     # A function's first op is made before its body runs, so it leads to the call of `map`.
     origin = variant.op if tf.is_symbolic_tensor(variant) else next(iter(ops), None)

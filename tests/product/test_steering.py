@@ -10,7 +10,7 @@ import pytest
 
 from tfpipe.cli.main import main
 
-EXAMPLE = Path(__file__).parents[1] / "examples/steering/train.py"
+EXAMPLE = Path(__file__).parents[2] / "examples/steering/train.py"
 
 # Records what the model's two inputs hold at each training step, fed or not.
 WATCH = """

@@ -1,0 +1,34 @@
+"""What is advised for a pipeline that computes, on made-up evidence."""
+
+from tfpipe.profile import shares
+from tfpipe.profile.causes import transform
+from tfpipe.profile.causes.case import Case
+from tfpipe.profile.evidence import Evidence, InputAlone, Phase, Shape, Step, Trace
+
+
+def _fix(step_s, alone_s, cpu_s, wait_s):
+    """The model takes 20 ms, and there are 4 cores."""
+    evidence = Evidence(
+        shape=Shape("keras", "tf.data", 50, 500_000, is_optimized=True),
+        alone=InputAlone(alone_s, cpu_s, 500_000, 0),
+        real=Phase([Step(step_s, 0, 0, step_s)], 0, 1, 1),
+        replayed=Phase([Step(0.02, 0, 0, 0.02)], 1, 2, 0.02),
+        trace=Trace(9, step_s, wait_s, 0, 0, cpu_s, 0.02, 9, None, {}, [], [], None, None, None),
+    )
+    return transform.diagnose(
+        Case(evidence, evidence.shape, evidence.real, shares.of(evidence), 4)
+    ).fix
+
+
+def test_a_job_that_is_bound_by_its_cores_is_told_how_many_workers():
+    fix = _fix(step_s=0.1, alone_s=0.1, cpu_s=0.37, wait_s=0.08)
+    assert fix.workers == 5 and "19 cores" in fix.advice
+
+
+def test_workers_are_not_offered_while_cores_are_idle():
+    assert _fix(step_s=0.1, alone_s=0.1, cpu_s=0.1, wait_s=0.08).workers is None
+
+
+def test_an_input_that_keeps_up_is_not_sent_to_a_cache():
+    fix = _fix(step_s=0.025, alone_s=0.004, cpu_s=0.015, wait_s=0)
+    assert fix.advice == "Give the job more cores, or run the model on a GPU."
