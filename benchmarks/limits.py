@@ -23,11 +23,13 @@ def variants(
 ) -> dict[str, Variant]:
     @tf.function(autograph=False)
     def decode_all(inputs: tf.Tensor) -> tf.Tensor:
-        def step(i: tf.Tensor) -> list[tf.Tensor]:
-            with tf.control_dependencies(tf.nest.flatten(decode(inputs[i]))):
-                return [i + 1]
+        def step(i: tf.Tensor, total: tf.Tensor) -> list[tf.Tensor]:
+            # An op whose result is not used would be dropped.
+            last = tf.reshape(tf.nest.flatten(decode(inputs[i]))[0], [-1])[-1]
+            return [i + 1, total + tf.cast(last, tf.float32)]
 
-        return tf.while_loop(lambda i: i < len(inputs), step, [0], parallel_iterations=1)
+        count = inputs.shape[0]
+        return tf.while_loop(lambda i, _: i < count, step, [0, 0.0], parallel_iterations=1)
 
     def decoder(folder: Path) -> Iterator[None]:
         shares = tf.split(tf.stack(list(encoded(folder))), CORES)

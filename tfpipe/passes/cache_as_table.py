@@ -12,7 +12,7 @@ import tensorflow as tf
 
 from tfpipe._tf import datasets
 from tfpipe.cache import per_file, table_batches
-from tfpipe.passes import buffers, caching, maps, probe, probe_files
+from tfpipe.passes import buffers, caching, maps, probe, probe_files, widen_last
 from tfpipe.passes.outcome import Applied, Settings
 from tfpipe.pipeline import surgery, vectorize
 from tfpipe.pipeline.body import Body, batch_specs, static_bytes
@@ -63,7 +63,7 @@ def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
     batch_spec = pipeline.before(end + 1).build().element_spec
     rows = datasets.flat_specs(batch_spec)[0].shape.as_list()[0]
     finish_batch = vectorize.over_batch(
-        finish,
+        widen_last.rewrite(finish) or finish,
         batch_specs(head.output_specs, rows),
         batch_spec,
         maps.is_final(pipeline, end, settings),

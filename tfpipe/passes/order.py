@@ -6,6 +6,7 @@ from tfpipe.passes import (
     cache_by_key,
     cache_in_memory,
     cache_on_disk,
+    crop_parts,
     crop_rows,
     decode_crop,
     decode_scaled,
@@ -29,6 +30,7 @@ _DECODES_ONCE = "later epochs skip the decoding"
 
 PASSES = [
     Pass("scale first", scale_first.run, "a cache can then hold the scaled image"),
+    Pass("crop parts", crop_parts.run, "whole images are not copied only to be cropped"),
     Pass("split maps", split_maps.run, "the pure part can be cached and run in parallel"),
     Pass("parallel read", parallel_read.run, "threads help only where reads wait or do work"),
     Pass("overlap reads", overlap_reads.run, "opening a file waits, and other reads need not"),

@@ -10,7 +10,10 @@ def is_image_crop(op: tf.Operation) -> bool:
     if op.type != "Slice" or op.inputs[0].shape.rank != 3 or op.inputs[1].dtype != tf.int32:
         return False
     channels, size = op.inputs[0].shape.as_list()[2], tf.get_static_value(op.inputs[2])
-    return bool(channels and size is not None and min(size[:2]) > 0 and size[2] in (channels, -1))
+    if not channels or size is None or min(size[:2]) <= 0:
+        return False
+    begin = tf.get_static_value(op.inputs[1], partial=True)
+    return bool(size[2] == channels or (size[2] == -1 and begin is not None and begin[2] == 0))
 
 
 def by_rows(image: tf.Tensor, begin: tf.Tensor, size: tuple[int, int, int]) -> tf.Tensor:

@@ -1,0 +1,78 @@
+"""Crops an image and its mask each by itself, where they were stacked only to share the crop.
+
+Other passes can then crop each while it is bytes, or decode only the crop. It applies where
+nothing but crops reads the stack's pixels. Parts of different sizes are still an error.
+"""
+
+import tensorflow as tf
+
+from tfpipe.passes import maps
+from tfpipe.passes.outcome import Applied, Settings
+from tfpipe.pipeline import crops
+from tfpipe.pipeline.body import Body, Copier, before_identities
+from tfpipe.pipeline.stages import Pipeline
+
+_LEAST_NUMBERS = 16_000  # a smaller stack costs less than the extra ops, and may be vectorized
+
+
+def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
+    rewritten = maps.rewrite_each_run(pipeline, {"ConcatV2"}, _rewrite)
+    return None if rewritten is None else Applied(rewritten, "crop before stacking")
+
+
+def _rewrite(body: Body) -> Body | None:
+    stacks = {op for op in body.ops if _stacks_channels(op) and _is_only_cropped(op, body)}
+    if not stacks:
+        return None
+    return Body.trace(
+        lambda flat: _Apart(body, flat, stacks).run(), body.input_specs, body.output_spec
+    )
+
+
+def _stacks_channels(op: tf.Operation) -> bool:
+    if op.type != "ConcatV2" or tf.get_static_value(op.inputs[-1]) not in (-1, 2):
+        return False
+    has_channels = all(t.shape.rank == 3 and t.shape.as_list()[2] for t in op.inputs[:-1])
+    return has_channels and (op.outputs[0].shape.num_elements() or _LEAST_NUMBERS) >= _LEAST_NUMBERS
+
+
+def _is_only_cropped(stack: tf.Operation, body: Body) -> bool:
+    def is_stack(tensor: tf.Tensor) -> bool:
+        return before_identities(tensor).op is stack
+
+    readers = [op for op in body.ops if op.type != "Identity" and any(map(is_stack, op.inputs))]
+    others = [op for op in readers if op.type != "Shape"]
+    is_hidden = stack not in body.constants and not any(map(is_stack, body.outputs))
+    return is_hidden and bool(others) and all(map(crops.is_image_crop, others))
+
+
+class _Apart(Copier):
+    def __init__(self, body: Body, flat: list[tf.Tensor], stacks: set[tf.Operation]) -> None:
+        super().__init__(body, flat)
+        self._stacks = stacks
+        self._shapes: dict[tf.Operation, tf.Tensor] = {}
+
+    def copy(self, op: tf.Operation) -> None:
+        stack = before_identities(op.inputs[0]).op if op.inputs else None
+        if op in self._stacks:
+            self._shapes[op] = self._checked_shape(op)
+        elif stack not in self._stacks:
+            super().copy(op)
+        elif op.type == "Shape":
+            self.set(op, tf.cast(self._shapes[stack], op.outputs[0].dtype))
+        elif op.type == "Slice":
+            height, width, _ = crops.size_of(op)
+            with self.after_checks_of(op), tf.control_dependencies([self._shapes[stack]]):
+                begin = tf.identity(self.value(op.inputs[1]))
+            parts = [
+                tf.slice(self.value(part), begin, [height, width, part.shape.as_list()[2]])
+                for part in stack.inputs[:-1]
+            ]
+            self.set(op, tf.concat(parts, -1))
+
+    def _checked_shape(self, stack: tf.Operation) -> tf.Tensor:
+        first, *others = shapes = [tf.shape(self.value(part)) for part in stack.inputs[:-1]]
+        agree = tf.reduce_all([tf.equal(first[:2], other[:2]) for other in others])
+        check = tf.debugging.Assert(agree, ["Dimensions of concat's inputs should match:", *shapes])
+        with tf.control_dependencies([check]):
+            return tf.concat([first[:2], stack.outputs[0].shape.as_list()[2:]], 0)
