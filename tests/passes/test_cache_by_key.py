@@ -60,8 +60,8 @@ def test_what_fits_is_cached_and_the_rest_is_computed(paths):
 
 
 def test_the_cap_holds_when_the_estimate_is_wrong(paths):
-    optimized = tfpipe.optimize(_labelled(paths).map(_load), memory_budget="1MB")
-    for path in paths:  # each is now a third of the budget
+    optimized = tfpipe.optimize(_labelled(paths).map(_load), memory_budget="1.34MB")
+    for path in paths:  # each is now a third of what the cache may take
         tf.io.write_file(path, png(0, (330, 330, 3)))
     elements(optimized)
     for path in paths:

@@ -1,7 +1,7 @@
-"""What is advised for a pipeline that computes, on made-up evidence."""
+"""What is advised, on made-up evidence."""
 
 from tfpipe.profile import shares
-from tfpipe.profile.causes import transform
+from tfpipe.profile.causes import transfer, transform
 from tfpipe.profile.causes.case import Case
 from tfpipe.profile.evidence import Evidence, InputAlone, Phase, Shape, Step, Trace
 
@@ -32,3 +32,11 @@ def test_workers_are_not_offered_while_cores_are_idle():
 def test_an_input_that_keeps_up_is_not_sent_to_a_cache():
     fix = _fix(step_s=0.025, alone_s=0.004, cpu_s=0.015, wait_s=0)
     assert fix.advice == "Give the job more cores, or run the model on a GPU."
+
+
+def test_a_round_trip_is_not_sent_to_optimize_because_of_a_lucky_timing():
+    real, quick = (Phase([Step(seconds, 0, 0, seconds)], 0, 1, 1) for seconds in (0.05, 0.02))
+    shape = Shape("session", "tf.data", 50, 500_000, feeds_arrays=True)
+    evidence = Evidence(shape=shape, real=real, replayed=quick, fixed=quick, fixed_by="optimize")
+    found = transfer.diagnose(Case(evidence, shape, real, shares.of(evidence), 4))
+    assert found.fix.advice == "Let the model read the batch's tensors directly."

@@ -53,7 +53,7 @@ class _Apart(Copier):
         self._shapes: dict[tf.Operation, tf.Tensor] = {}
 
     def copy(self, op: tf.Operation) -> None:
-        stack = before_identities(op.inputs[0]).op if op.inputs else None
+        stack = before_identities(op.inputs[0]).op if op.inputs else op
         if op in self._stacks:
             self._shapes[op] = self._checked_shape(op)
         elif stack not in self._stacks:

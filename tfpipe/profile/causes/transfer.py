@@ -23,5 +23,6 @@ def diagnose(case: Case) -> Diagnosis | None:
         advice = 'Use tfpipe.optimize(dataset, device="auto"), and cast to floats inside the model.'
     lost = shares.transfer if case.blames("transfer") else shares.input
     explanation = f"Converting and copying each batch{size} takes {ms(lost)} a step."
-    fix = case.own_fix() or case.expecting(advice, shares.step - lost)
+    own_fix = case.evidence.fixed_by == "convert" and case.own_fix()  # optimize removes no feed
+    fix = own_fix or case.expecting(advice, shares.step - lost)
     return Diagnosis(explanation, Culprit(stage, None, shape.place), fix)

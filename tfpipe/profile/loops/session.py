@@ -101,12 +101,12 @@ class SessionLoop:
     ) -> Any:
         if not self._noting.is_free():
             return real(session, fetches, feed_dict, *args, **kwargs)
-        line = stacks.calling_line()
         fed = {
             key: value
             for key, value in (feed_dict or {}).items()
             if isinstance(key, tf.Tensor | str) and _is_array(value)
         }
+        line = stacks.calling_line(), bool(fed)  # one line may fetch a batch and then feed it
         if self._is_replaying and fed and self._trains.get(line):
             feed_dict = {**feed_dict, **self._ready_to_feed(session.graph, fed)}
         self._local.is_timed, self._local.work, start = True, None, now()
