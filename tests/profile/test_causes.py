@@ -40,3 +40,15 @@ def test_a_round_trip_is_not_sent_to_optimize_because_of_a_lucky_timing():
     evidence = Evidence(shape=shape, real=real, replayed=quick, fixed=quick, fixed_by="optimize")
     found = transfer.diagnose(Case(evidence, shape, real, shares.of(evidence), 4))
     assert found.fix.advice == "Let the model read the batch's tensors directly."
+
+
+def test_a_small_gain_that_leaves_most_of_the_loss_is_only_mentioned():
+    def fix(fixed_s):
+        real, replayed, fixed = (Phase([Step(s, 0, 0, s)], 0, 1, 1) for s in (0.1, 0.01, fixed_s))
+        shape = Shape("keras", "tf.data", 50, 500_000)
+        evidence = Evidence(shape=shape, real=real, replayed=replayed, fixed=fixed)
+        evidence.fixed_by = "optimize"
+        return Case(evidence, shape, real, shares.of(evidence), 4).input_fix("Use ops.")
+
+    assert fix(0.08).advice == "Use ops. tfpipe's optimize was tried, and gave 1.2x."
+    assert fix(0.06).is_measured and fix(0.06).step_ms == 60

@@ -6,7 +6,7 @@ from tfpipe.profile.evidence import Evidence, Phase, Shape
 from tfpipe.profile.report import Culprit, Fix, Stage
 from tfpipe.profile.shares import Shares
 
-_WORTH_DOING = 1.05
+_WORTH_DOING, _LARGE_GAIN = 1.05, 1.5
 _OWN_FIXES = {
     "optimize": "Pass the dataset through tfpipe.optimize(dataset).",
     "convert": "Run `tfpipe convert --in-place` on the project.",
@@ -89,19 +89,28 @@ class Case:
     def expecting(self, advice: str, step_s: float, is_measured: bool = False) -> Fix:
         return Fix(advice, step_s * 1e3, self.shares.step / step_s, is_measured)
 
-    def own_fix(self) -> Fix | None:
-        """`optimize` or `convert`, if it was measured and helps. Other work stays as it is."""
-        fixed, advice = self.evidence.fixed, _OWN_FIXES.get(self.evidence.fixed_by or "")
-        if fixed is None or advice is None:
+    @property
+    def _fixed_s(self) -> float | None:
+        """The step with `optimize` or `convert`, if measured. Other work stays as it is."""
+        fixed = self.evidence.fixed
+        if fixed is None or self.evidence.fixed_by not in _OWN_FIXES:
             return None
-        step_s = fixed.mean("period") - fixed.mean("host") + self.shares.host
-        fix = self.expecting(advice, step_s, is_measured=True)
-        return fix if self.shares.step / step_s >= _WORTH_DOING else None
+        return fixed.mean("period") - fixed.mean("host") + self.shares.host
+
+    def own_fix(self) -> Fix | None:
+        """A small gain that leaves most of the loss is not the fix, and may only be noise."""
+        if (step_s := self._fixed_s) is None:
+            return None
+        mends_much = self.shares.step - step_s >= self.shares.input / 3
+        if self.shares.step / step_s < (_WORTH_DOING if mends_much else _LARGE_GAIN):
+            return None
+        return self.expecting(_OWN_FIXES[str(self.evidence.fixed_by)], step_s, is_measured=True)
 
     def input_fix(self, otherwise: str) -> Fix:
         """The measured fix, or else advice with the most that it could gain."""
-        if self.evidence.fixed and self.evidence.fixed_by in _OWN_FIXES:
-            otherwise += f" tfpipe's {self.evidence.fixed_by} was tried, and gained nothing."
+        if step_s := self._fixed_s:
+            gain = self.shares.step / step_s
+            otherwise += f" tfpipe's {self.evidence.fixed_by} was tried, and gave {gain:.1f}x."
         elif self.evidence.fixed is None and not self.shape.is_optimized:
             tool = {"tf.data": "optimize", "queues": "convert"}.get(self.shape.source)
             otherwise = (
