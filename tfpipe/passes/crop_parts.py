@@ -4,6 +4,8 @@ Other passes can then crop each while it is bytes, or decode only the crop. It a
 nothing but crops reads the stack's pixels. Parts of different sizes are still an error.
 """
 
+from collections.abc import Callable
+
 import tensorflow as tf
 
 from tfpipe.passes import maps
@@ -15,13 +17,23 @@ from tfpipe.pipeline.stages import Pipeline
 _LEAST_NUMBERS = 16_000  # a smaller stack costs less than the extra ops, and may be vectorized
 
 
-def run(pipeline: Pipeline, settings: Settings) -> Applied | None:
-    rewritten = maps.rewrite_each_run(pipeline, {"ConcatV2"}, _rewrite)
+def of_floats(pipeline: Pipeline, settings: Settings) -> Applied | None:
+    """Ahead of the caches, so that they can hold bytes. A stack of bytes is better cached whole."""
+    return _applied(pipeline, lambda dtype: dtype.is_floating)
+
+
+def of_any_type(pipeline: Pipeline, settings: Settings) -> Applied | None:
+    return _applied(pipeline, lambda dtype: True)
+
+
+def _applied(pipeline: Pipeline, is_wanted: Callable[[tf.DType], bool]) -> Applied | None:
+    rewritten = maps.rewrite_each_run(pipeline, {"ConcatV2"}, lambda b: _rewrite(b, is_wanted))
     return None if rewritten is None else Applied(rewritten, "crop before stacking")
 
 
-def _rewrite(body: Body) -> Body | None:
-    stacks = {op for op in body.ops if _stacks_channels(op) and _is_only_cropped(op, body)}
+def _rewrite(body: Body, is_wanted: Callable[[tf.DType], bool]) -> Body | None:
+    wanted = (op for op in body.ops if _stacks_channels(op) and is_wanted(op.outputs[0].dtype))
+    stacks = {op for op in wanted if _is_only_cropped(op, body)}
     if not stacks:
         return None
     return Body.trace(

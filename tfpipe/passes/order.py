@@ -27,10 +27,11 @@ from tfpipe.passes import (
 from tfpipe.passes.outcome import Pass
 
 _DECODES_ONCE = "later epochs skip the decoding"
+_NOT_STACKED = "whole images are not copied only to be cropped"
 
 PASSES = [
     Pass("scale first", scale_first.run, "a cache can then hold the scaled image"),
-    Pass("crop parts", crop_parts.run, "whole images are not copied only to be cropped"),
+    Pass("crop parts", crop_parts.of_floats, _NOT_STACKED),
     Pass("split maps", split_maps.run, "the pure part can be cached and run in parallel"),
     Pass("parallel read", parallel_read.run, "threads help only where reads wait or do work"),
     Pass("overlap reads", overlap_reads.run, "opening a file waits, and other reads need not"),
@@ -40,6 +41,7 @@ PASSES = [
     Pass("cache", cache_as_table.run, "later epochs only copy"),
     Pass("cache", cache_in_memory.run, _DECODES_ONCE),
     Pass("cache", cache_by_key.run, _DECODES_ONCE),
+    Pass("crop parts", crop_parts.of_any_type, _NOT_STACKED),
     Pass("widen last", widen_last.run, "bytes move faster than floats"),
     Pass("decode crop", decode_crop.run, "the crop discards the other pixels", may_not_pay=True),
     Pass("vectorize", vectorize.run, "one op call serves the whole batch", may_not_pay=True),
