@@ -23,7 +23,6 @@ MOST_ERROR, MOST_SECONDS = 0.15, 30.0
 
 _TFPIPE = (sys.executable, "-m", "tfpipe")
 _TIMEOUT_S = 300
-_TIMED_ROUNDS = 2
 
 Record = dict[str, Any]  # one profile, or one timing by the job itself
 
@@ -78,14 +77,16 @@ def _set_up() -> None:
 
 
 def _measure(jobs: Sequence[Job], runs: int, seconds: float) -> Iterable[Record]:
-    """Round by round, so that a busy spell is spread over the jobs."""
+    """Round by round, so that a busy spell is spread over the jobs.
+
+    A machine's pace drifts, so each prediction is held against a timing made straight after it.
+    """
     for number in range(runs):
         for job in jobs:
             if number == 0:
                 yield _own_timing(job, "original", seconds)
-            if number < _TIMED_ROUNDS:
-                yield _own_timing(job, "fixed", seconds)
             yield _profile(job)
+            yield _own_timing(job, "fixed", seconds)
 
 
 def _run(*command: str | Path, path: Path | None = None) -> str:
@@ -153,19 +154,17 @@ def _check(jobs: Sequence[Job], seconds: float) -> None:
 
 def _scores(job: Job, records: Sequence[Record]) -> list[Record]:
     """One for each profile. A profile that failed is wrong on every count."""
-    own = [record for record in records if record["job"] == job.name]
 
-    def mean(form: str, key: str) -> float | None:
-        values = [record[key] for record in own if record["form"] == form and key in record]
-        return statistics.mean(values) if values else None
+    def of(form: str) -> list[Record]:
+        return [each for each in records if (each["job"], each["form"]) == (job.name, form)]
 
-    fixed_ms, start_up_s = mean("fixed", "step_ms"), mean("original", "start_up_s")
     scores = []
-    for record in (record for record in own if record["form"] == "profile"):
+    for record, fixed in zip(of("profile"), of("fixed"), strict=False):  # Ctrl-C may split a pair
+        fixed_ms, start_up_s = fixed.get("step_ms"), of("original")[0].get("start_up_s", 0)
         report = record.get("report", {})
         predicted_ms = report.get("fix", {}).get("step_ms")
         error = predicted_ms / fixed_ms - 1 if predicted_ms and fixed_ms else None
-        seconds = record["seconds"] - (start_up_s or 0) if report else None
+        seconds = record["seconds"] - start_up_s if report else None
         scores.append(
             {
                 "verdict": report.get("verdict") == job.verdict,
