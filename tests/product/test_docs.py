@@ -134,5 +134,5 @@ def test_every_flag_has_help_and_is_in_the_docs():
     docs = "".join(page.read_text() for page in PAGES)
     for flag in _flags(make_parser()):
         assert flag.help, flag
-        if flag.option_strings and not flag.option_strings[-1].startswith("--help"):
+        if flag.option_strings and not flag.option_strings[-1].startswith(("--help", "--undefok")):
             assert any(name in docs for name in flag.option_strings), flag

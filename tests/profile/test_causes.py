@@ -1,7 +1,9 @@
 """What is advised, on made-up evidence."""
 
+import pytest
+
 from tfpipe.profile import shares
-from tfpipe.profile.causes import transfer, transform
+from tfpipe.profile.causes import overhead, transfer, transform
 from tfpipe.profile.causes.case import Case
 from tfpipe.profile.evidence import Evidence, InputAlone, Phase, Shape, Step, Trace
 
@@ -52,3 +54,13 @@ def test_a_small_gain_that_leaves_most_of_the_loss_is_only_mentioned():
 
     assert fix(0.08).advice == "Use ops. tfpipe's optimize was tried, and gave 1.2x."
     assert fix(0.06).is_measured and fix(0.06).step_ms == 60
+
+
+@pytest.mark.parametrize(("ops", "is_overhead"), [(300, True), (2, False)])
+def test_tiny_ops_are_overhead_only_if_starting_them_could_fill_the_step(ops, is_overhead):
+    steps = Phase([Step(0.02, 0, 0, 0.02)], 0, 1, 1)
+    trace = Trace(9, 0.02, 0, 0, 0, 0, ops * 1e-5, ops, None, {}, [], [], None, None, None)
+    shape = Shape("custom", "python", 8, 64)
+    evidence = Evidence(shape=shape, real=steps, replayed=steps, trace=trace)
+    found = overhead.diagnose(Case(evidence, shape, steps, shares.of(evidence), 4))
+    assert (found is not None) == is_overhead

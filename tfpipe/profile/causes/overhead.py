@@ -1,11 +1,13 @@
 """Steps so small that starting one costs as much as doing it."""
 
 from tfpipe.profile.causes.case import Case, Diagnosis, ms
+from tfpipe.profile.evidence import Trace
 from tfpipe.profile.report import Culprit, Fix
 
 _TINY_STEP_S = 0.003
 _FIXED_COST_S = 0.0004  # what handing over a batch, or a loop's own Python, costs at best
 _TINY_OP_S = 30e-6
+_MOST_TO_START_AN_OP_S = 0.001  # a longer gap is other work, which the trace does not show
 
 
 def diagnose(case: Case) -> Diagnosis | None:
@@ -15,16 +17,19 @@ def diagnose(case: Case) -> Diagnosis | None:
         return None
     if shares.host >= 0.2 * shares.step and shares.host > 3 * _FIXED_COST_S:
         return None
-    has_tiny_ops = (
-        trace is not None and trace.model_ops > 0 and trace.model_s < _TINY_OP_S * trace.model_ops
-    )
-    is_idle = trace is not None and 0 < trace.model_s < 0.4 * shares.model
-    if shares.model / each > _TINY_STEP_S and not (has_tiny_ops and is_idle):
+    if shares.model / each > _TINY_STEP_S and not (
+        trace and _idles_between_ops(trace, shares.model)
+    ):
         return None
     explanation = f"A step takes only {ms(shares.step / each)}, much of it to start its ops."
     if shares.model / each > _TINY_STEP_S:
         explanation = "The step's ops are so small that the device is idle between them."
     return Diagnosis(explanation, Culprit("the training step", None, case.shape.place), _fix(case))
+
+
+def _idles_between_ops(trace: Trace, step_s: float) -> bool:
+    are_tiny = 0 < trace.model_s < min(_TINY_OP_S * trace.model_ops, 0.4 * step_s)
+    return are_tiny and step_s < _MOST_TO_START_AN_OP_S * trace.model_ops
 
 
 def _fix(case: Case) -> Fix:

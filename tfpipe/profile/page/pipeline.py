@@ -31,7 +31,8 @@ def _after_the_input(report: Report) -> list[Stage]:
         return [model, Stage("Work between steps", "host", place, steps.host_ms, op, None, True)]
     if any(stage.is_bottleneck for stage in report.pipeline):
         return [model]
-    return [Stage(name or "the input", report.cause, place, steps.input_ms, op, None, True), model]
+    lost_ms = None if report.cause == "transfer" else steps.input_ms  # copies may be only a part
+    return [Stage(name or "the input", report.cause, place, lost_ms, op, None, True), model]
 
 
 def _box(stage: Stage, longest_ms: float) -> Markup:

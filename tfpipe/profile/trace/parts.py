@@ -8,6 +8,7 @@ from functools import cached_property
 import tensorflow as tf
 
 from tfpipe._tf import graphs
+from tfpipe.hardware import limits
 from tfpipe.launch import frames
 from tfpipe.profile.report import Stage
 from tfpipe.profile.trace.spans import Seconds, Span, covered
@@ -75,8 +76,12 @@ class Part:
 
     @property
     def load_s(self) -> float:
-        """The least time in which its threads could have done its work."""
-        return min(self.work_s / self.threads, covered(self.busy))
+        """The least time in which its threads could have done its work.
+
+        Any number of threads can wait at once, but only one for each core can compute.
+        """
+        computing_s = self.by_kind()["transform"] / limits.cores()
+        return min(max(self.work_s / self.threads, computing_s), covered(self.busy))
 
     def by_kind(self) -> Seconds[str]:
         found: Seconds[str] = Seconds()

@@ -16,7 +16,9 @@ from tfpipe.profile.trace.waits import Input
 
 Source: TypeAlias = tf.data.Dataset | list[tf.Operation] | None
 
-_NOT_OF_THE_MODEL = re.compile(r"_EagerConst|\w*(Queue|Reader|Iterator|Dataset|Optional)\w*")
+_NOT_OF_THE_MODEL = re.compile(
+    r"_EagerConst|SyncDevice|\w*(Queue|Reader|Iterator|Dataset|Optional)\w*"
+)
 
 
 @dataclass(frozen=True)
