@@ -1,11 +1,15 @@
 """What ProfileCallback adds to the steps of a `fit` while it times them. Later it is not there.
 
+The callback is all Python, so it also gives the CPU time added to Python's threads, which is
+steadier than the clock.
+
 python -m benchmarks.callback_cost
 """
 
 import contextlib
 import io
 import statistics
+import threading
 import time
 
 import keras
@@ -18,22 +22,26 @@ PAIRS = 30
 WARM_UP_STEPS, WATCHED_S = 5, 0.6  # it has not begun to trace by then
 
 
+def _python_cpu_s() -> float:
+    clocks = (time.pthread_getcpuclockid(thread.ident) for thread in threading.enumerate())
+    return sum(map(time.clock_gettime, clocks))
+
+
 class _Timer(keras.callbacks.Callback):
-    def __init__(self) -> None:
-        super().__init__()
-        self.ends: list[float] = []
-
     def on_train_batch_end(self, batch: int, logs: object = None) -> None:
-        if batch >= WARM_UP_STEPS:
-            self.ends.append(time.perf_counter())
-            self.model.stop_training = self.ends[-1] - self.ends[0] > WATCHED_S
+        if batch == WARM_UP_STEPS:
+            self._start = np.array([time.perf_counter(), _python_cpu_s()])
+        elif batch > WARM_UP_STEPS and time.perf_counter() - self._start[0] > WATCHED_S:
+            spent = np.array([time.perf_counter(), _python_cpu_s()]) - self._start
+            self.step_s, self.model.stop_training = spent / (batch - WARM_UP_STEPS), True
 
 
-def _step_s(model: keras.Model, data: tf.data.Dataset, callbacks: list) -> float:
+def _step_s(model: keras.Model, data: tf.data.Dataset, callbacks: list) -> np.ndarray:
+    """By the clock, and in Python's CPU time."""
     timer = _Timer()
     with contextlib.redirect_stdout(io.StringIO()):
         model.fit(data, steps_per_epoch=10**6, verbose=0, callbacks=[timer, *callbacks])
-    return float(np.diff(timer.ends).mean())
+    return timer.step_s
 
 
 def main() -> None:
@@ -47,10 +55,11 @@ def main() -> None:
             times = {}
             for is_on in (pair % 2 == 0, pair % 2 == 1):
                 times[is_on] = _step_s(model, data, [tfpipe.ProfileCallback()] * is_on)
-            ratios.append(times[True] / times[False] - 1)
-        low, median, high = statistics.quantiles(ratios)
-        step_ms = times[False] * 1e3
-        print(f"A step of {step_ms:.1f} ms: {median:+.1%} (quartiles {low:+.1%}, {high:+.1%})")
+            ratios.append((times[True] - times[False]) / times[False][0])
+        print(f"A step of {times[False][0] * 1e3:.1f} ms:")
+        for name, added in zip(("clock", "Python's CPU"), np.transpose(ratios), strict=True):
+            low, median, high = statistics.quantiles(added)
+            print(f"  {name:13} {median:+.1%} (quartiles {low:+.1%}, {high:+.1%})")
 
 
 if __name__ == "__main__":

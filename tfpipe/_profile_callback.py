@@ -17,6 +17,7 @@ from tfpipe.profile.meters import Meters
 from tfpipe.profile.report import Report
 
 _WITH_NO_KNOWN_END_S = 1.0
+_LOOK_EVERY_S = 0.1  # seldom, since this is the user's real training
 
 
 class ProfileCallback(tf.keras.callbacks.Callback):
@@ -53,9 +54,11 @@ class ProfileCallback(tf.keras.callbacks.Callback):
         folder = self._stack.enter_context(tempfile.TemporaryDirectory(prefix="tfpipe-"))
         self._fit = WatchedFit(self.model, Path(folder))
         steps, each = self.params.get("steps"), self._fit.steps_per_call
-        settings = Settings(duration_s=_WITH_NO_KNOWN_END_S)
+        settings = Settings(duration_s=_WITH_NO_KNOWN_END_S, look_every_s=_LOOK_EVERY_S)
         if steps:
-            settings = Settings(steps_left=steps * self.params["epochs"] // each)
+            settings = Settings(
+                steps_left=steps * self.params["epochs"] // each, look_every_s=_LOOK_EVERY_S
+            )
         experiment = Experiment(
             self._fit, self._evidence, settings, self._on_part, self._on_failure
         )

@@ -70,7 +70,8 @@ class Clock:
         self._last, self._last_end = call, end
         if trains:
             self._train += end - start
-            self._count_waits()
+            if self._waits:
+                self._count_waits()
             if self._ends_a_step(key, end):
                 self.steps += 1
                 self._on_step(Step(end - self._start, self._wait, self._prepare, self._train))

@@ -47,6 +47,7 @@ class Settings:
     duration_s: float | None = None  # on the real input
     steps_left: int | None = None  # that the script is known to make
     is_fixed: bool = False  # the job is the fixed one, so only its steps are wanted
+    look_every_s: float = 0.01  # at the stack, which takes about 0.2 ms
 
 
 class Ended(Exception):
@@ -62,7 +63,7 @@ class Experiment:
         tell: Callable[[str], None],  # the name of each part as it begins, and then "done"
         fail: Callable[[Exception], None] | None = None,
     ) -> None:
-        self.sampler = stacks.Sampler()
+        self.sampler = stacks.Sampler(settings.look_every_s)
         self.clock = Clock(self._on_step, self.sampler)
         self.is_done = False
         self._subject, self._evidence, self._settings = subject, evidence, settings

@@ -14,7 +14,6 @@ from types import FrameType
 from tfpipe.launch import frames
 from tfpipe.profile.evidence import Line
 
-_INTERVAL_S = 0.01
 _LOADS = re.compile(r"__next__|__getitem__|.*(batch|load|read).*", re.IGNORECASE)
 
 
@@ -28,7 +27,8 @@ class Sample:
 
 
 class Sampler:
-    def __init__(self) -> None:
+    def __init__(self, interval_s: float) -> None:
+        self._interval_s = interval_s
         self._samples: deque[Sample] = deque(maxlen=10_000)
         self._stop = threading.Event()
 
@@ -42,7 +42,7 @@ class Sampler:
         self._stop.set()
 
     def _watch(self, thread: int, stop: threading.Event) -> None:
-        while not stop.wait(_INTERVAL_S):
+        while not stop.wait(self._interval_s):
             if sample := _sample(sys._current_frames().get(thread)):
                 self._samples.append(sample)
 
