@@ -1,5 +1,6 @@
 import contextlib
 import os
+import signal
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.pop("TFPIPE_DISABLE", None)
@@ -9,6 +10,9 @@ import tensorflow as tf
 
 from tests.commands import build_fake_driver
 from tests.datasets import write_shards
+
+# A shell's background job ignores Ctrl-C, and the commands under test would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 # A second logical CPU stands in for a GPU. It must exist before the runtime starts.
 tf.config.set_logical_device_configuration(
@@ -36,6 +40,13 @@ def no_trials(request, monkeypatch):
         monkeypatch.setattr("tfpipe.passes.trial.Trials.is_slower", lambda *pipelines: False)
         monkeypatch.setattr("tfpipe.passes.plan.PROBE_S", 600)
         monkeypatch.setattr("tfpipe.passes.disk_gain.why_none", lambda *arguments: None)
+
+
+@pytest.fixture(autouse=True)
+def no_seed_is_left():
+    """A global seed would make every later test's random ops seeded, which changes their plans."""
+    yield
+    tf.random.set_seed(None)
 
 
 @pytest.fixture
