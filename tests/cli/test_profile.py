@@ -119,6 +119,40 @@ def test_an_old_queue_script_is_measured_and_its_checkpoint_is_kept(write, capfd
     assert "input-bound" in out.splitlines()[0].lower() and "tensorflow" not in err.lower()
 
 
+@pytest.mark.parametrize("step", ["step(next(batches))", "draw_and_step(batches)"])
+def test_an_iterator_that_is_slow_to_close_is_not_a_slow_input(write, step):
+    loop = f"""
+    def load(n):
+        time.sleep(0.5 * (n == 10))  # still running when the epoch is cut short
+        return 1.0
+
+    draw_and_step = tf.function(lambda batches: step(next(batches)))
+    dataset = tf.data.Dataset.range(11).map(lambda n: tf.numpy_function(load, [n], tf.float64))
+    dataset = dataset.map(lambda x: tf.cast(x, tf.float32) * tf.ones(8)).prefetch(2)
+    while True:
+        batches = iter(dataset)
+        for _ in range(10):
+            {step}
+    """
+    write(CUSTOM[: CUSTOM.index("    def report")] + loop)
+    report = profile("train.py")
+    assert (report["cause"], report["culprit"]["stage"]) == ("host", "the end of an epoch")
+    assert "repeat()" in report["fix"]["advice"]
+
+
+def test_a_file_cache_that_is_left_half_written_is_free_for_the_next_epoch(write):
+    loop = """
+    dataset = tf.data.Dataset.from_tensors(tf.ones(8)).repeat(99).cache("cached")
+    while True:
+        for n, x in enumerate(dataset):
+            step(x)
+            if n == 20:
+                break
+    """
+    write(CUSTOM[: CUSTOM.index("    def report")] + loop)
+    assert profile("train.py")["steps"]["count"] > 21
+
+
 def test_a_custom_loop_as_a_module_with_a_stall_between_steps(write):
     place = write(CUSTOM)
     report = profile("-m", "train", "--", "100000")

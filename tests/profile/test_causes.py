@@ -56,6 +56,18 @@ def test_a_small_gain_that_leaves_most_of_the_loss_is_only_mentioned():
     assert fix(0.06).is_measured and fix(0.06).step_ms == 60
 
 
+@pytest.mark.parametrize(("wait_s", "host_ms"), [(0.04, 1 + 10), (0, 4 + 10)])
+def test_the_loop_speeds_up_with_a_slow_input_fixed_but_a_checkpoint_does_not(wait_s, host_ms):
+    def phase(wait_s, host_s):
+        hosts = [host_s + 1.0 * (number == 0) for number in range(100)]
+        return Phase([Step(wait_s + 0.02 + host, wait_s, 0, 0.02) for host in hosts], 0, 1, 1)
+
+    evidence = Evidence(
+        shape=Shape("keras", "tf.data"), real=phase(wait_s, 0.004), replayed=phase(0, 0.001)
+    )
+    assert shares.of(evidence).host == pytest.approx(host_ms / 1e3, abs=1e-4)
+
+
 @pytest.mark.parametrize(("ops", "is_overhead"), [(300, True), (2, False)])
 def test_tiny_ops_are_overhead_only_if_starting_them_could_fill_the_step(ops, is_overhead):
     steps = Phase([Step(0.02, 0, 0, 0.02)], 0, 1, 1)

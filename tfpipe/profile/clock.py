@@ -21,6 +21,7 @@ class Call(enum.Enum):
     WAIT = enum.auto()  # gets a batch
     TRAIN = enum.auto()
     TRAIN_ON_ARRAYS = enum.auto()  # trains on what Python hands it
+    CLOSE = enum.auto()  # waits for the threads of the last epoch's iterator to stop
     OTHER = enum.auto()  # evaluates, saves or summarizes
 
 
@@ -50,7 +51,7 @@ class Clock:
     def _restart(self) -> None:
         self._start = self._last_end = now()
         self._calls_in_step = 0
-        self._wait = self._prepare = self._train = 0.0
+        self._wait = self._prepare = self._train = self._closing = 0.0
         self._waits: list[tuple[Hashable, float]] = []
         self._last = Call.OTHER
 
@@ -65,6 +66,8 @@ class Clock:
         self._prepare += gap * prepares
         if call is Call.WAIT:
             self._waits.append((key, end - start))
+        elif call is Call.CLOSE:
+            self._closing += end - start
         elif call is Call.OTHER and self._sampler:
             self.samples["host"] += self._sampler.between(start, end)
         self._last, self._last_end = call, end
@@ -74,7 +77,8 @@ class Clock:
                 self._count_waits()
             if self._ends_a_step(key, end):
                 self.steps += 1
-                self._on_step(Step(end - self._start, self._wait, self._prepare, self._train))
+                parts = self._wait, self._prepare, self._train, self._closing
+                self._on_step(Step(end - self._start, *parts))
                 self._restart()  # the listener may have taken its time
 
     def _is_preparation(self, call: Call, gap: float, samples: list[Sample]) -> bool:

@@ -15,6 +15,7 @@ class Step:
     wait: float  # for a batch, where that is a call of its own
     prepare: float  # in Python, ahead of a call that is handed arrays
     train: float  # in the calls that train, which may wait for a batch inside
+    closing: float = 0.0  # the last epoch's iterator, which is a part of `host`
 
     @property
     def host(self) -> float:

@@ -203,11 +203,13 @@ class Experiment:
         evidence.alone = alone.measure(draw)
         real = evidence.real
         if _was_buffered(evidence):
-            evidence.notes.append(
-                f"A full buffer hid the stall at first, when a step took "
-                f"{real.mean('period') * 1e3:.1f} ms. These figures are from after it was emptied."
-            )
-            yield from self._measure(_OTHER, "real")
+            emptied = yield from self._measure(_OTHER, "real")
+            if emptied.mean("period") > real.mean("period"):
+                evidence.notes.append(
+                    "A full buffer hid the stall at first, when a step took "
+                    f"{real.mean('period') * 1e3:.1f} ms. These figures are from after it was "
+                    "emptied."
+                )
             yield from self._traced()
 
     def _replayed(self) -> _Steps:

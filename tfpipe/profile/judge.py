@@ -3,7 +3,8 @@
 from typing import Any
 
 from tfpipe.profile import ceilings, shares, step_times
-from tfpipe.profile.causes.case import Case
+from tfpipe.profile.causes import host
+from tfpipe.profile.causes.case import Case, Diagnosis
 from tfpipe.profile.causes.order import CAUSES
 from tfpipe.profile.evidence import Evidence
 from tfpipe.profile.report import Experiment, Machine, Profiler, Report, verdict_for
@@ -29,7 +30,12 @@ def report(
     case = Case(evidence, shape, real, parts, machine.cores)
     cause, found = next((name, d) for name, diagnose in CAUSES.items() if (d := diagnose(case)))
     examples = shape.batch_size and shape.batch_size * shape.batches_per_step
-    notes = [*_on_the_witnesses(first, second), *_on_earlier_steps(evidence, case), *evidence.notes]
+    notes = [
+        *_on_the_witnesses(first, second),
+        *_on_earlier_steps(evidence, case),
+        *_on_closing(case, found),
+        *evidence.notes,
+    ]
     return Report(
         verdict_for(parts.input / parts.step),
         bool(first and second and shares.agree(first, second)),
@@ -69,6 +75,13 @@ def _on_the_witnesses(first: Experiment | None, second: Profiler | None) -> list
             "of the step beyond the waiting."
         ]
     return []
+
+
+def _on_closing(case: Case, found: Diagnosis) -> list[str]:
+    share = case.real.mean("closing") / case.shares.step
+    if share < 0.05 or found.fix.advice == host.ONE_ITERATOR:
+        return []
+    return [f"Closing each epoch's iterator takes {share:.0%} of the time. {host.ONE_ITERATOR}"]
 
 
 def _on_earlier_steps(evidence: Evidence, case: Case) -> list[str]:

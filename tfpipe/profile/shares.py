@@ -1,14 +1,16 @@
 """Divides the mean step between the input, the model and other work, by each of the witnesses."""
 
+import statistics
 from dataclasses import dataclass
 
-from tfpipe.profile.evidence import Evidence
+from tfpipe.profile.evidence import Evidence, Phase
 from tfpipe.profile.report import COMPUTE_BOUND, Experiment, Profiler, verdict_for
 
 _LOOP_ITSELF_S = 0.0002  # of Python between two calls, which is no preparation
 HAND_OVER_S = 0.0003
 _CLOSE_ENOUGH = 0.05
 _BUSY_CORES = 0.6
+_LONGEST_TURN_S = 0.015  # of waiting for the GIL or a core; more is a checkpoint or the like
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,16 @@ def of(evidence: Evidence) -> Shares:
     transfer = min(lost, transfer)
     if shape.source == "python" and not wait:
         lost = transfer = lost if shape.feeds_arrays else transfer  # any more can only be noise
-    return Shares(step, lost - transfer, python, transfer, host)
+    pipeline = lost - transfer
+    # Only a slow pipeline is busy enough for this. Elsewhere the difference would be noise.
+    is_slow = verdict_for(pipeline / step) != COMPUTE_BOUND
+    crowded = max(0.0, _steady_host(real) - _steady_host(replayed)) * is_slow
+    return Shares(step, pipeline + crowded, python, transfer, host - crowded)
+
+
+def _steady_host(phase: Phase) -> float:
+    """The loop's own Python, which is slower while a pipeline holds the GIL or the cores."""
+    return statistics.fmean(min(step.host, _LONGEST_TURN_S) for step in phase.steps)
 
 
 def _hand_over(evidence: Evidence) -> float:

@@ -82,6 +82,11 @@ class EagerLoop:
     def _marked(self, trains: bool) -> AbstractContextManager[Any]:
         return self._traces.training_call() if trains else nullcontext()
 
+    def _move_on(self, iterator: Any, key: Hashable) -> None:
+        start = now()
+        if self._switch.move_on(iterator, key):
+            self._noting.note(self, Call.CLOSE, key, start)
+
     def _on_fit(self, real: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         self._model, self._fits = model, self._fits + 1
         try:
@@ -100,6 +105,7 @@ class EagerLoop:
         if iterator not in self._specs:
             self._specs[iterator] = repr(iterator.element_spec)
         key = stacks.calling_line(), self._specs[iterator]  # one line may zip several datasets
+        self._move_on(iterator, key)
         used, start = self._switch.instead_of(iterator, key), now()
         try:
             with self._noting.busy():
@@ -124,6 +130,8 @@ class EagerLoop:
         captured = self._captured.get(function, [])
         iterators += captured
         if function in self._training:
+            for position, iterator in enumerate(iterators):
+                self._move_on(iterator, (key, position))
             args, kwargs = self._switched(key, args, kwargs, captured)
         self._outermost, start = function, now()
         try:

@@ -40,11 +40,18 @@ class Switch:
     ) -> None:
         if key not in self.inputs and not self._is_settled:
             self.inputs[key] = _Input(iterator, is_inside, is_captured)
-        if known := self.inputs.get(key):
-            self.epochs += known.iterator is not iterator
-            known.iterator = iterator
-            if known.element is None:  # the first is a whole batch, which the last may not be
-                known.element = batches.repacked(element)
+        known = self.inputs.get(key)
+        if known and known.element is None:  # the first is a whole batch, which the last may not be
+            known.element = batches.repacked(element)
+
+    def move_on(self, iterator: Any, key: Hashable) -> bool:
+        """Whether it is a new epoch's. The last one then closes, unless the script holds it."""
+        known = self.inputs.get(key)
+        if known is None or known.iterator is iterator:
+            return False
+        known.iterator = iterator
+        self.epochs += 1
+        return True
 
     def keep_only(self, keys: Iterable[Hashable]) -> None:
         """The others were for validation, or for a look at the data."""
