@@ -9,8 +9,13 @@ from harness import FLAGS, STEPS, Stopwatch
 
 tf.disable_v2_behavior()
 
-dtype = np.float32 if FLAGS.fixed or FLAGS.constant else np.float64
-batches = itertools.cycle(np.random.default_rng(0).random((3, 32, 320, 320, 3)).astype(dtype))
+arrays = np.random.default_rng(0).random((3, 32, 320, 320, 3))
+if FLAGS.fixed or FLAGS.constant:
+    room = np.empty(arrays.size + 16, np.float32)
+    aligned = room[-room.ctypes.data % 64 // 4 :][: arrays.size]
+    aligned[:] = arrays.ravel()
+    arrays = aligned.reshape(arrays.shape)
+batches = itertools.cycle(arrays)
 images = tf.placeholder(tf.float32, [32, 320, 320, 3])
 train = graph_models.train_op(images[:, :32, :32], tf.zeros([32], tf.int64), graph_models.MEDIUM)
 

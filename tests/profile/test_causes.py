@@ -44,6 +44,39 @@ def test_a_round_trip_is_not_sent_to_optimize_because_of_a_lucky_timing():
     assert found.fix.advice == "Let the model read the batch's tensors directly."
 
 
+@pytest.mark.parametrize(("pipeline_s", "step_ms"), [(0.001, 10.3), (0.02, 30)])
+def test_ending_a_round_trip_saves_the_fetch_too_unless_the_pipeline_works(pipeline_s, step_ms):
+    real = Phase([Step(0.06, 0.02, 0, 0.04)], 0, 1, 1)
+    replayed = Phase([Step(0.01, 0, 0, 0.01)], 1, 2, 1)
+    trace = Trace(9, 0.06, 0, 0, 0, pipeline_s, 0.01, 9, None, {}, [], [], None, None, None)
+    shape = Shape("session", "tf.data", 50, 500_000, feeds_arrays=True)
+    evidence = Evidence(shape=shape, real=real, replayed=replayed, trace=trace)
+    found = transfer.diagnose(Case(evidence, shape, real, shares.of(evidence), 4))
+    assert found.fix.step_ms == pytest.approx(step_ms)
+
+
+@pytest.mark.parametrize("loop", ["session", "custom"])
+def test_only_a_session_is_told_to_align_what_it_is_fed(loop):
+    real, quick = (Phase([Step(seconds, 0, 0, seconds)], 0, 1, 1) for seconds in (0.05, 0.02))
+    shape = Shape(loop, "python", 50, 500_000, feeds_arrays=True)
+    evidence = Evidence(shape=shape, real=real, replayed=quick)
+    found = transfer.diagnose(Case(evidence, shape, real, shares.of(evidence), 4))
+    assert ("64 bytes" in found.fix.advice) == (loop == "session")
+
+
+@pytest.mark.parametrize("is_measured", [True, False])
+def test_a_slow_end_of_an_epoch_shrinks_with_the_epoch(is_measured):
+    last = Step(1.04, 0, 0, 0.04, closing=1.0)  # a fifth of the epoch
+    real = Phase([*[Step(0.04, 0, 0, 0.04)] * 99, last], 0, 5, 1)
+    quick = Phase([Step(0.008, 0, 0, 0.008)], 5, 6, 1)
+    shape = Shape("keras", "tf.data", 50, 500_000)
+    evidence = Evidence(shape=shape, real=real, replayed=quick, alone=InputAlone(0.04, 0, 0, 0))
+    if is_measured:
+        evidence.update(fixed=quick, fixed_by="optimize")
+    fix = Case(evidence, shape, real, shares.of(evidence), 4).input_fix("Use ops.")
+    assert (fix.is_measured, fix.step_ms) == (is_measured, pytest.approx(10))
+
+
 def test_a_small_gain_that_leaves_most_of_the_loss_is_only_mentioned():
     def fix(fixed_s):
         real, replayed, fixed = (Phase([Step(s, 0, 0, s)], 0, 1, 1) for s in (0.1, 0.01, fixed_s))

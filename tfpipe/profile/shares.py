@@ -67,7 +67,7 @@ def of(evidence: Evidence) -> Shares:
 
 def _steady_host(phase: Phase) -> float:
     """The loop's own Python, which is slower while a pipeline holds the GIL or the cores."""
-    return statistics.fmean(min(step.host, _LONGEST_TURN_S) for step in phase.steps)
+    return statistics.fmean(min(step.host - step.closing, _LONGEST_TURN_S) for step in phase.steps)
 
 
 def _hand_over(evidence: Evidence) -> float:

@@ -89,13 +89,19 @@ class Case:
     def expecting(self, advice: str, step_s: float, is_measured: bool = False) -> Fix:
         return Fix(advice, step_s * 1e3, self.shares.step / step_s, is_measured)
 
+    def _with_shorter_epochs(self, step_s: float) -> float:
+        """The wait to close an iterator grows with the epoch, so it keeps its share of the step."""
+        closing = self.real.mean("closing")
+        return (step_s - closing) / (1 - closing / self.shares.step)
+
     @property
     def _fixed_s(self) -> float | None:
         """The step with `optimize` or `convert`, if measured. Other work stays as it is."""
         fixed = self.evidence.fixed
         if fixed is None or self.evidence.fixed_by not in _OWN_FIXES:
             return None
-        return fixed.mean("period") - fixed.mean("host") + self.shares.host
+        step_s = fixed.mean("period") - fixed.mean("host") + self.shares.host
+        return self._with_shorter_epochs(step_s)
 
     def own_fix(self) -> Fix | None:
         """A small gain that leaves most of the loss is not the fix, and may only be noise."""
@@ -116,4 +122,5 @@ class Case:
             otherwise = (
                 f"{_OWN_FIXES[tool]} If that is not enough: {otherwise}" if tool else otherwise
             )
-        return self.own_fix() or self.expecting(otherwise, self.shares.step - self.shares.input)
+        least_s = self._with_shorter_epochs(self.shares.step - self.shares.input)
+        return self.own_fix() or self.expecting(otherwise, least_s)

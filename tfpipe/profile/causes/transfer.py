@@ -15,13 +15,19 @@ def diagnose(case: Case) -> Diagnosis | None:
     size = f" of {shape.batch_bytes / 1e6:,.1f} MB" if shape.batch_bytes else ""
     if is_round_trip:
         stage, advice = "feed round trip", "Let the model read the batch's tensors directly."
+    elif shape.feeds_arrays and shape.loop == "session":
+        stage = "feed_dict"
+        advice = (
+            "Read from a tf.data pipeline, or feed NumPy arrays of the model's own dtype that "
+            "start at a multiple of 64 bytes. A session copies any others."
+        )
     elif shape.feeds_arrays:
-        stage = "feed_dict" if shape.loop == "session" else "NumPy arguments"
+        stage = "NumPy arguments"
         advice = "Feed NumPy arrays of the model's own dtype, or read from a tf.data pipeline."
     else:
         stage = "copy to the device"
         advice = 'Use tfpipe.optimize(dataset, device="auto"), and cast to floats inside the model.'
-    lost = shares.transfer if case.blames("transfer") else shares.input
+    lost = shares.input if only_copies else shares.transfer
     explanation = f"Converting and copying each batch{size} takes {ms(lost)} a step."
     own_fix = case.evidence.fixed_by == "convert" and case.own_fix()  # optimize removes no feed
     fix = own_fix or case.expecting(advice, shares.step - lost)
