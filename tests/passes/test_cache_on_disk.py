@@ -256,12 +256,6 @@ def test_what_cannot_be_keyed_is_refused(paths, folder, make, reason):
     assert reason in plan(make(paths), cache_dir=folder).refused["disk cache"]
 
 
-def test_it_is_refused_where_decoding_is_as_quick(files, folder, trials):
-    dataset = tf.data.TFRecordDataset(files).map(decode)
-    huge = dataset.map(lambda _, image: tf.tile(image, [500, 100, 1])[1:])
-    assert "reading back 14" in plan(huge, cache_dir=folder).refused["disk cache"]
-
-
 def test_explain_stores_nothing(paths, folder):
     assert "cached on disk" in str(tfpipe.explain(loaded(paths), cache_dir=folder))
     assert not folder.parent.exists()

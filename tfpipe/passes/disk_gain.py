@@ -36,7 +36,7 @@ def why_none(upstream: Pipeline, part: HeavyPart, cache_dir: Path) -> str | None
             return None
     return (
         f"reading back {decimal(round(made.mean_bytes))} would take {reading_s * 1e3:.2f} ms, "
-        f"and making it takes {making_s * 1e3:.2f} ms"
+        f"which is not clearly less than the {making_s * 1e3:.2f} ms to make it"
     )
 
 
