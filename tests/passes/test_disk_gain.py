@@ -7,6 +7,7 @@ import tensorflow as tf
 
 from tests.datasets import plan, write_pictures
 from tfpipe.passes import disk_gain, probe
+from tfpipe.passes.disk_gain import why_none
 
 EXAMPLE_BYTES = 500 * 500 * 3 * 4
 FAST, SLOW = 1e10, 1e7  # bytes per second
@@ -17,7 +18,7 @@ def enlarged(path):
 
 
 @pytest.fixture
-def refusal(trials, monkeypatch, tmp_path):
+def refusal(monkeypatch, tmp_path):
     really_sample = probe.sample
 
     def find(making_s, cache_disk=FAST, source_disk=FAST, cores=2):
@@ -29,8 +30,7 @@ def refusal(trials, monkeypatch, tmp_path):
         def disk(paths):
             return source_disk if paths[0].endswith(".png") else cache_disk
 
-        monkeypatch.setattr("tfpipe.passes.plan.PROBE_S", 600)
-        monkeypatch.setattr("tfpipe.passes.trial.Trials.is_slower", lambda *pipelines: False)
+        monkeypatch.setattr(disk_gain, "why_none", why_none)  # no_trials has switched it off
         monkeypatch.setattr("tfpipe.passes.probe.sample", sample)
         monkeypatch.setattr("tfpipe.hardware.quick_rates.disk", disk)
         monkeypatch.setattr("tfpipe.hardware.limits.cores", lambda: cores)
