@@ -1,5 +1,6 @@
 """A process and its descendants: who they are, and what they have used."""
 
+import time
 from collections.abc import Collection
 from contextlib import suppress
 from typing import Any
@@ -42,6 +43,13 @@ def family(root: psutil.Process, known: Collection[psutil.Process]) -> set[psuti
 def cpu_seconds(times: Any) -> float:
     """Of a process's `cpu_times()`, with the children that it has waited for."""
     return float(times.user + times.system + times.children_user + times.children_system)
+
+
+def age_s(process: psutil.Process) -> float:
+    # On Linux psutil adds the start to a boot time in whole seconds, so the wall clock is off.
+    if psutil.LINUX:
+        return time.clock_gettime(time.CLOCK_BOOTTIME) + psutil.boot_time() - process.create_time()
+    return time.time() - process.create_time()
 
 
 def peak_memory(process: psutil.Process) -> int | None:

@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import psutil
 
@@ -30,8 +30,8 @@ class Sample:
 
 
 class _Reader:
-    def __init__(self, pid: int, cards: Mapping[int, nvml.Card]) -> None:
-        self._root, self._cards = psutil.Process(pid), cards
+    def __init__(self, pid: int, cards: Mapping[int, nvml.Card], into: list[Sample]) -> None:
+        self._root, self._cards, self._samples = psutil.Process(pid), cards, into
         self.budget = _BUDGET_INSIDE if pid == os.getpid() else _BUDGET_OUTSIDE
         self._members = {self._root}
         self._own, self._workers = processes.Growth(), processes.Growth()
@@ -39,6 +39,7 @@ class _Reader:
         self._then = self._searched = self._next_search = time.monotonic()
         self.cost_s = 0.0  # of the last reading, without its search
         self.read()
+        self._samples.clear()  # that reading only set the counts to start from
 
     def _search(self) -> None:
         began = time.thread_time()
@@ -50,45 +51,68 @@ class _Reader:
         self._searched = time.monotonic()
         self._next_search = self._searched + (time.thread_time() - began) / self.budget
 
-    def read(self) -> Sample | None:
-        """None once the process has ended."""
+    def read(self, *, is_last: bool = False) -> bool:
+        """Adds a sample. False once the process has ended."""
         known, searched_before = self._members, self._searched
-        if time.monotonic() >= self._next_search:
+        if is_last or time.monotonic() >= self._next_search:
             self._search()
         began, now = time.thread_time(), time.monotonic()
-        own, total, newly_found, memory = None, 0.0, 0.0, {}
-        for process in self._members:
+        own, total, newly_found, memory = None, 0.0, [], {}
+        # Parents first, or a child that ends meanwhile counts twice.
+        for process in sorted(self._members, key=lambda member: member.pid):
             with suppress(psutil.Error):
                 times, memory[process] = process.cpu_times(), process.memory_info().rss
                 total += processes.cpu_seconds(times)
-                newly_found += 0 if process in known else processes.cpu_seconds(times)
+                if process not in known:
+                    newly_found.append((processes.cpu_seconds(times), processes.age_s(process)))
                 own = times.user + times.system if process == self._root else own
         if own is None or not memory[self._root]:
-            return None
+            return False
         start, self._then = self._then, now
         seconds = max(now - start, 1e-3)
-        # A child that is found late did some of its work in earlier intervals.
-        earlier = newly_found * max(0.0, 1 - seconds / max(now - searched_before, 1e-3))
         pids = frozenset(process.pid for process in self._members)
         sample = Sample(
             start,
             now,
             self._own.to(own) / seconds,
-            max(0.0, self._workers.to(total - own) - earlier) / seconds,
+            0.0,
             self._allowed,
             sum(memory.values()),
             max(sum(memory.values()), processes.peak_memory(self._root) or 0),
             {index: attributed(card.read(), pids) for index, card in self._cards.items()},
         )
+        self._samples.append(sample)
+        worked_s, unsearched_s = self._workers.to(total - own), now - searched_before
+        # A child that is found late did some of its work in earlier intervals.
+        for cpu_s, age_s in newly_found:
+            self._add_work(min(cpu_s, worked_s), min(age_s, unsearched_s))
+            worked_s -= min(cpu_s, worked_s)
+        # So may one that ended before it was found. Its age is lost, but the cores set a floor.
+        self._add_work(worked_s, min(worked_s / self._allowed, unsearched_s))
         self.cost_s = time.thread_time() - began
-        return sample
+        return True
+
+    def _add_work(self, cpu_s: float, last_s: float) -> None:
+        """Spreads workers' CPU time over the last `last_s` seconds, or the newest sample."""
+        newest = self._samples[-1]
+        since = max(self._samples[0].start, min(newest.start, newest.end - last_s))
+        cores = cpu_s / max(newest.end - since, 1e-3)
+        for index in reversed(range(len(self._samples))):
+            sample = self._samples[index]
+            if sample.end <= since:
+                return
+            share = min(1.0, (sample.end - since) / max(sample.end - sample.start, 1e-3))
+            self._samples[index] = replace(sample, worker_cores=sample.worker_cores + cores * share)
 
 
 @contextmanager
 def sampling(pid: int, cards: Mapping[int, nvml.Card], into: list[Sample]) -> Iterator[None]:
-    """Appends about four samples a second, from a thread, and one at the end."""
+    """Fills `into` from a thread: about four samples a second, and one at the end.
+
+    A sample is corrected when a worker that ran during it is found later.
+    """
     try:
-        reader = _Reader(pid, cards)
+        reader = _Reader(pid, cards, into)
     except psutil.Error:  # it has ended already
         yield
         return
@@ -98,9 +122,8 @@ def sampling(pid: int, cards: Mapping[int, nvml.Card], into: list[Sample]) -> It
         is_last = False
         while not is_last:
             is_last = stop.wait(max(_INTERVAL_S, reader.cost_s / reader.budget))
-            if (sample := reader.read()) is None:
+            if not reader.read(is_last=is_last):
                 return
-            into.append(sample)
 
     thread = threading.Thread(target=run, name="tfpipe-meters", daemon=True)
     thread.start()
