@@ -11,6 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.processes import survivors
 from tfpipe.cli.main import main
 
 QUEUES = """
@@ -359,5 +360,4 @@ def test_ctrl_c_leaves_no_child(write):
         time.sleep(0.05)
     parent.send_signal(signal.SIGINT)
     assert parent.wait(20) == 130
-    _, alive = psutil.wait_procs(children, timeout=5)
-    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+    assert survivors(children) == []

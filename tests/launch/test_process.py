@@ -6,6 +6,7 @@ import time
 import psutil
 import pytest
 
+from tests.processes import survivors
 from tfpipe.launch.process import ScriptError, launch
 
 
@@ -102,6 +103,5 @@ with launch({work!r}, Path({str(tmp_path)!r})) as child:
         time.sleep(0.05)
     process.send_signal(ending)
     process.wait()
-    _, alive = psutil.wait_procs(children, timeout=0.5)
-    assert all(child.status() == psutil.STATUS_ZOMBIE for child in alive)
+    assert survivors(children) == []
     assert (tmp_path / "child").exists() == (ending == signal.SIGKILL)
