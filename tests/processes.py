@@ -1,11 +1,18 @@
-"""Waits for processes that are not the test's own children."""
+"""Starts real processes, and waits for them to end."""
 
+import subprocess
+import sys
 import time
 
 import psutil
 
 
-def survivors(processes, patience_s=20):
+def piped_python(code):
+    pipe = subprocess.PIPE
+    return subprocess.Popen([sys.executable, "-c", code], stdin=pipe, stdout=pipe, bufsize=0)
+
+
+def survivors(processes, patience_s):
     deadline = time.monotonic() + patience_s
     while (alive := list(filter(_lives, processes))) and time.monotonic() < deadline:
         time.sleep(0.05)

@@ -360,4 +360,4 @@ def test_ctrl_c_leaves_no_child(write):
         time.sleep(0.05)
     parent.send_signal(signal.SIGINT)
     assert parent.wait(20) == 130
-    assert survivors(children) == []
+    assert survivors(children, patience_s=5) == []

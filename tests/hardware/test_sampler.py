@@ -1,20 +1,19 @@
 """Real processes. Amounts of work are compared, never speeds."""
 
-import subprocess
-import sys
 import time
 
 import pytest
 
+from tests.processes import piped_python
 from tfpipe.hardware import processes, sampler
 
 # Its worker prints its CPU time. The job says when it has waited for the worker.
 JOB = """
 import subprocess, sys
 work = 'import time\\nwhile time.process_time() < 0.5: pass\\nprint(time.process_time()); input()'
-print(), input()
+print(flush=True), input()
 subprocess.run([sys.executable, '-Suc', work])
-print(), input()
+print(flush=True), input()
 """
 
 
@@ -34,8 +33,8 @@ def search_cost(request, monkeypatch):
 
 @pytest.mark.parametrize("ends", [False, True], ids=["lives on", "ends"])
 def test_a_workers_cpu_time_counts_whole_and_when_it_was_spent(search_cost, ends):
-    pipe, samples = subprocess.PIPE, []
-    with subprocess.Popen([sys.executable, "-uc", JOB], stdin=pipe, stdout=pipe, bufsize=0) as job:
+    samples = []
+    with piped_python(JOB) as job:
 
         def go_on():
             job.stdin.write(b"\n")

@@ -103,5 +103,5 @@ with launch({work!r}, Path({str(tmp_path)!r})) as child:
         time.sleep(0.05)
     process.send_signal(ending)
     process.wait()
-    assert survivors(children) == []
+    assert survivors(children, patience_s=0.5) == []
     assert (tmp_path / "child").exists() == (ending == signal.SIGKILL)

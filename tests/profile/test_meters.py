@@ -1,13 +1,12 @@
 """Real processes. A GPU is the fake driver's."""
 
 import json
-import subprocess
-import sys
 import time
 
 import pytest
 
 from tests.commands import python
+from tests.processes import piped_python
 from tfpipe.profile.evidence import Evidence, Phase
 from tfpipe.profile.meters import Meters
 
@@ -35,8 +34,7 @@ print(json.dumps(dataclasses.asdict(meters.machine(evidence))))
 
 
 def _run(meters):
-    pipe = subprocess.PIPE
-    with subprocess.Popen([sys.executable, "-c", JOB], stdin=pipe, stdout=pipe, bufsize=0) as job:
+    with piped_python(JOB) as job:
         job.stdout.readline()
         with meters.following(job.pid):
             time.sleep(0.3)

@@ -1,12 +1,11 @@
 """Real processes. Amounts of work are compared, never speeds."""
 
 import select
-import subprocess
-import sys
 import time
 
 import pytest
 
+from tests.processes import piped_python
 from tfpipe.watch.job import Job
 
 # Short-lived workers, each of which ends between two readings. It prints their CPU time.
@@ -21,13 +20,8 @@ input()
 """
 
 
-def _start(code):
-    pipe = subprocess.PIPE
-    return subprocess.Popen([sys.executable, "-c", code], stdin=pipe, stdout=pipe, bufsize=0)
-
-
 def test_children_count_once_whether_they_run_or_have_ended():
-    with _start(WORKERS) as process:
+    with piped_python(WORKERS) as process:
         job, usages = Job(process.pid), []
         process.stdin.write(b"\n")
         while not select.select([process.stdout], [], [], 0.1)[0]:
@@ -42,7 +36,7 @@ def test_children_count_once_whether_they_run_or_have_ended():
 
 def test_a_child_that_outlives_its_parent_is_still_watched():
     child = "import subprocess, sys; subprocess.Popen([sys.executable, '-c', 'input()'])"
-    with _start(f"{child}; print(flush=True); import time; time.sleep(60)") as process:
+    with piped_python(f"{child}; print(flush=True); import time; time.sleep(60)") as process:
         process.stdout.readline()
         job = Job(process.pid)
         process.kill()
