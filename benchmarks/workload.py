@@ -10,6 +10,7 @@ from typing import Any
 import tfpipe
 
 NAMES = (
+    *("recipe", "randaugment", "layers", "segmentation"),
     *("drive", "imagenet", "photos", "csv", "cifar", "steering"),
     *("keras", "large-crops", "loose", "latency", "text", "audio", "masks", "fit"),
 )

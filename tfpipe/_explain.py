@@ -13,6 +13,7 @@ from tfpipe.pipeline import describe
 from tfpipe.pipeline import device as devices
 from tfpipe.pipeline.read import read
 from tfpipe.planner import gains
+from tfpipe.planner.plan import Step
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,9 +61,10 @@ def explain(
         f"{line}  [{measured.stages[line]}]" if line in measured.stages else line for line in before
     ]
     rewrites = [
-        f"{step.outcome.summary}: {step.rewrite.helps_because}{_gain(measured.steps.get(id(step)))}"
+        line
         for each in plan.all_plans()
         for step in each.steps
+        for line in _described(step, measured.steps.get(id(step)))
     ]
     memory = f"{decimal(plan.cache_bytes)} for caches and {decimal(plan.buffer_bytes)} for buffers"
     sections = {
@@ -91,5 +93,7 @@ def explain(
     return Explanation(text)
 
 
-def _gain(gain: float | None) -> str:
-    return "" if gain is None else f" (estimated {gain:.1f}x)"
+def _described(step: Step, gain: float | None) -> list[str]:
+    estimate = "" if gain is None else f" (estimated {gain:.1f}x)"
+    heading = f"{step.outcome.summary}: {step.rewrite.helps_because}{estimate}"
+    return [heading, *(f"  {note}" for note in step.outcome.notes)]

@@ -152,6 +152,24 @@ def operands(op: tf.Operation) -> list[tf.Tensor]:
     return list(op.inputs)[not op.type.endswith("Call") :]
 
 
+def choose(like: tf.Operation, choice: tf.Tensor, branches: Sequence[Any]) -> list[tf.Tensor]:
+    """A cond or a switch, as `like` is."""
+    made = tf.cond(choice, *branches) if like.type.endswith("If") else tf.switch_case(choice, branches)
+    return list(tf.nest.flatten(made))
+
+
+def choose_as_call(
+    condition: tf.Tensor, *branches: Callable[[], list[tf.Tensor]]
+) -> tuple[tf.Operation, list[tf.Tensor]]:
+    """A cond that stays one op. As a rule its branches are inlined, and the one that is not taken
+    costs a step for each of its ops."""
+    marked = [lambda branch=branch: [tf.constant(True), *branch()] for branch in branches]
+    marker, *results = tf.nest.flatten(tf.cond(condition, *marked))
+    op = marker.op.inputs[0].op
+    op._set_attr("_lower_using_switch_merge", tf.compat.v1.AttrValue(b=False))
+    return op, results
+
+
 def callee_names(op: tf.Operation) -> list[str]:
     return [function.name for function in callees(op.node_def, op.graph)]
 

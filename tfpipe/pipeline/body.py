@@ -166,8 +166,10 @@ class Copier:
             self.bind(old, new)
 
     def after_checks_of(self, *ops: tf.Operation) -> Any:
-        checks = (check for op in ops for check in op.control_inputs)
-        return tf.control_dependencies([self._copies[c] for c in checks if c in self._copies])
+        return self.after(*(check for op in ops for check in op.control_inputs))
+
+    def after(self, *ops: tf.Operation) -> Any:
+        return tf.control_dependencies([self._copies[op] for op in ops if op in self._copies])
 
     def copy(self, op: tf.Operation) -> None:
         inputs = [self.value(tensor) for tensor in op.inputs]

@@ -126,10 +126,7 @@ class Draws:
         branches = [lambda inner=inner: branch(inner) for inner in self._opened[op]]
         if op.type.endswith("Call"):
             return branches[0]()
-        choice = copier.value(op.inputs[0])
-        is_if = op.type.endswith("If")
-        made = tf.cond(choice, *branches) if is_if else tf.switch_case(choice, branches)
-        return list(tf.nest.flatten(made))
+        return graphs.choose(op, copier.value(op.inputs[0]), branches)
 
 
 def _is_random(op: tf.Operation) -> bool:

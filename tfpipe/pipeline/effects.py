@@ -39,6 +39,7 @@ class Effects(enum.Flag):
 
 # Name scopes that mark tfpipe's own ops.
 MEMO_SCOPE, DISK_SCOPE, OWN_SCOPE = "tfpipe_memo", "tfpipe_disk", "tfpipe_own"
+KERNEL_SCOPE = "tfpipe_kernel"
 
 # Flagged stateful only to keep the graph optimizer off them, or pure if their functions are.
 _PURE_OPS = {
@@ -117,6 +118,8 @@ def of_node(node: Any) -> Effects:
     if is_memo(node):
         return Effects.CACHED
     if DISK_SCOPE in node.name:  # it writes nothing while a plan is made, so it may be probed
+        return Effects.NONE
+    if KERNEL_SCOPE in node.name:  # it writes only into what it has allocated
         return Effects.NONE
     if node.op in _PURE_OPS or _PURE_DATASET.fullmatch(node.op):
         return Effects.NONE

@@ -59,7 +59,7 @@ class HeavyPart:
 
 def find(body: Body, *, inputs_recur: bool) -> HeavyPart | None:
     """With `inputs_recur`, numbers such as a box to crop may be among its inputs."""
-    body = body.rewritten(_Inliner)
+    body = body.rewritten(surgery.Inliner)
     candidates = _candidates(body, inputs_recur)
     chosen = ancestors(_worth_saving(candidates)).intersection(candidates)
     # The size of a photograph is often needed later, when its pixels are not.
@@ -129,13 +129,3 @@ def _shrinks(op: tf.Operation) -> bool:
         return False
     before, after = (tensor.shape.num_elements() for tensor in (op.inputs[0], op.outputs[0]))
     return before is None or after is None or after < before
-
-
-class _Inliner(Copier):
-    """Opens the tf.functions that a body calls, so that the files they read can be seen."""
-
-    def copy(self, op: tf.Operation) -> None:
-        called = graphs.called_by(op, compiled_too=False) if op.type.endswith("Call") else []
-        if not called:
-            return super().copy(op)
-        self.set(op, *self.inside(called[0], list(map(self.value, op.inputs))))

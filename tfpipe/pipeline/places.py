@@ -27,7 +27,7 @@ def culprit(stage: FunctionStage, is_guilty: Callable[[Effects], bool]) -> str:
     """The first of the user's ops with such effects, as in "PyFunc at train.py:12"."""
     own = (op for op in stage.body.ops if not effects.is_cache(op.node_def))
     op = next((op for op in own if is_guilty(effects.of_ops([op]))), None)
-    return "a map whose threads you chose" if op is None else _named(op)
+    return "a map whose threads you chose" if op is None else named(op)
 
 
 def in_order(stage: FunctionStage) -> str:
@@ -44,8 +44,8 @@ def first_state(pipeline: Pipeline) -> str:
 def drawing_op(body: Body) -> str | None:
     """The first random op of `body` that gives new values each time, Keras's included."""
     op = next((op for op in body.ops if effects.draws(op)), None)
-    return None if op is None or body.effects.is_pure else _named(op)
+    return None if op is None or body.effects.is_pure else named(op)
 
 
-def _named(op: tf.Operation) -> str:
+def named(op: tf.Operation) -> str:
     return f"{op.type} at {place}" if (place := of(op)) else str(op.type)

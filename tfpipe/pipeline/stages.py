@@ -1,6 +1,7 @@
 """A Pipeline is a source and a list of stages. Each stage knows how to rebuild itself."""
 
 import enum
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -96,6 +97,15 @@ class Map(FunctionStage):
             preserve_cardinality=self.preserve_cardinality,
             **arguments,
         )
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Loop(Map):
+    """Does for each example of a batch what `each` did, so many at once."""
+
+    each: Body
+    threads: int
+    proven_inputs: Callable[[], tuple[tf.TensorSpec, ...]]
 
 
 @dataclass(frozen=True, eq=False)

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import tensorflow as tf
 
+from tfpipe._tf import graphs
 from tfpipe.pipeline import effects, shapes
-from tfpipe.pipeline.body import Body, ancestors, needs, specs_of
+from tfpipe.pipeline.body import Body, Copier, ancestors, needs, specs_of
 
 # Each result depends on one number alone and is rounded the same way at any tensor size.
 _ARITHMETIC = {"Identity", "Cast", "Add", "AddV2", "Sub", "Mul", "RealDiv", "Maximum", "Minimum"}
@@ -24,6 +25,22 @@ def join(bodies: Sequence[Body]) -> Body:
         return flat
 
     return Body.trace(joined, bodies[0].input_specs, bodies[-1].output_spec)
+
+
+class Inliner(Copier):
+    """Opens the tf.functions that a body calls, so that their ops can be seen."""
+
+    def copy(self, op: tf.Operation) -> None:
+        called = graphs.called_by(op, compiled_too=False) if op.type.endswith("Call") else []
+        if not called:
+            return super().copy(op)
+        self.set(op, *self.inside(called[0], list(map(self.value, op.inputs))))
+
+
+def with_calls_opened(body: Body) -> Body:
+    """Two calls may share the state of a function's ops, so then none is opened."""
+    calls = [op for op in body.ops if op.type.endswith("PartitionedCall")]
+    return body.rewritten(Inliner) if calls and effects.of_ops(calls).is_orderless else body
 
 
 def split_at_randomness(body: Body) -> tuple[Body, Body] | None:

@@ -6,11 +6,11 @@ from tfpipe.passes.body import (
     decode_crop,
     decode_scaled,
     draw,
+    kernel,
     name_bad_files,
     scale_first,
     split_maps,
     vectorize,
-    warp_images,
     widen_last,
 )
 from tfpipe.passes.cache import as_table, by_key, on_disk, plain
@@ -50,8 +50,8 @@ PASSES = [
     shuffle_first.run,
     batch_map.run,
     parallel_map.run,
-    warp_images.run,
     batch_draws.run,
+    kernel.run,
     prefetch.run,
     fixed_threads.run,
     name_bad_files.run,

@@ -1,10 +1,10 @@
 """Finds the maps that a pass may join, or move behind a shuffle or a batch."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from itertools import groupby
 
-from tfpipe.pipeline import surgery
+from tfpipe.pipeline import rounding, surgery
 from tfpipe.pipeline.body import Body
 from tfpipe.pipeline.stages import (
     FunctionStage,
@@ -38,20 +38,28 @@ def joined(maps: Sequence[Map], body: Body | None = None) -> Map:
     )
 
 
+def runs(pipeline: Pipeline) -> Iterator[tuple[int, int]]:
+    """The start and end of each run of maps that may be joined. Any other stage is its own run.
+
+    So is a seeded map, since joining would make the others serial too.
+    """
+
+    def run_of(index: int) -> int | None:
+        stage = pipeline.stages[index]
+        return None if type(stage) is Map and stage.effects.is_orderless else index
+
+    for _, group in groupby(range(len(pipeline.stages)), run_of):
+        indices = list(group)
+        yield indices[0], indices[-1] + 1
+
+
 def rewrite_each_run(
     pipeline: Pipeline, holds: set[str], rewrite: Callable[[Body], Body | None]
 ) -> Pipeline | None:
-    """Applies `rewrite` to each run of adjacent maps that has an op in `holds`, as one body.
-
-    A seeded map is a run of its own, since joining would make the others serial too.
-    """
-
-    def run_of(stage: Stage) -> object:
-        return "free" if isinstance(stage, Map) and stage.effects.is_orderless else id(stage)
-
+    """Applies `rewrite` to each run of maps that has an op in `holds`, as one body."""
     stages: list[Stage] = []
-    for _, group in groupby(pipeline.stages, run_of):
-        run = list(group)
+    for start, end in runs(pipeline):
+        run = pipeline.stages[start:end]
         maps = [s for s in run if type(s) is Map and not s.effects.has_state]
         is_candidate = any(op.type in holds for stage in maps for op in stage.body.ops)
         body = rewrite(surgery.join([stage.body for stage in maps])) if is_candidate else None
@@ -69,10 +77,14 @@ def has_map_before_batch(pipeline: Pipeline) -> bool:
     return any(isinstance(stage, Map) for stage in pipeline.stages[: first_batch(pipeline) or 0])
 
 
-def is_final(site: Site, index: int) -> bool:
+def may_round(site: Site, index: int) -> bool:
     """Whether no later function could magnify the rounding of the stage at `index`."""
-    later = site.pipeline.stages[index + 1 :]
-    return not site.context.is_branch and not any(isinstance(s, FunctionStage) for s in later)
+    for stage in site.pipeline.stages[index + 1 :]:
+        if isinstance(stage, FunctionStage):
+            floats = (tensor.op for tensor in stage.body.inputs if tensor.dtype.is_floating)
+            if not isinstance(stage, Map) or rounding.is_magnified(stage.body.ops, floats):
+                return False
+    return not site.context.is_branch
 
 
 def shuffle_growth(site: Site, start: int, end: int) -> int | None:

@@ -49,6 +49,7 @@ class Applied:
     owned: object = None  # what must live as long as the dataset
     warning: str | None = None
     start: Callable[[], None] | None = None  # called if the dataset is to be used
+    notes: tuple[str, ...] = ()  # for `explain`
 
 
 @dataclass(frozen=True)

@@ -52,7 +52,7 @@ def run(site: Site) -> Outcome:
             whole,
             datasets.flat_specs(batches.build().element_spec),
             pipeline.before(end + 1).build().element_spec,
-            may_round=maps.is_final(site, end),
+            may_round=maps.may_round(site, end),
         )
         if body is None or (growth := maps.shuffle_growth(site, start, end)) is None:
             continue

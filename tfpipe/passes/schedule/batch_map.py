@@ -11,6 +11,7 @@ A map crosses a shuffle only if the shuffle's buffer does not grow much. Maps wi
 sparse or ragged elements, are left alone.
 """
 
+import functools
 from dataclasses import replace
 
 import tensorflow as tf
@@ -19,7 +20,7 @@ from tfpipe._tf import datasets
 from tfpipe.hardware import limits
 from tfpipe.pipeline import batched, shapes, surgery
 from tfpipe.pipeline.body import Body, static_bytes
-from tfpipe.pipeline.stages import Map, Pipeline, Placement, Way, only_reorders
+from tfpipe.pipeline.stages import Loop, Map, Pipeline, Placement, Way, only_reorders
 from tfpipe.rewriting import buffers, maps
 from tfpipe.rewriting.buffers import Buffers
 from tfpipe.rewriting.rewrite import (
@@ -74,18 +75,21 @@ def _moved(site: Site, start: int, end: int, looping: Buffers | None, growth: in
     batches = pipeline.before(start).then(*kept, *crossed, stages[end])
     room = looping or buffers.plan(site)
 
+    threads = -(-limits.cores() // room.calls)
+
     def per_batch(flat: list[tf.Tensor]) -> list[tf.Tensor]:
-        if looping:
-            flat = batched.loop(head, flat, threads=-(-limits.cores() // room.calls))
-        return batched.arithmetic(arithmetic, flat)
+        return arithmetic.apply(batched.loop(head, flat, threads) if looping else flat)
 
     body = Body.trace(
         per_batch,
         datasets.flat_specs(batches.build().element_spec),
         pipeline.before(end + 1).build().element_spec,
     )
+    settings = body, Placement.by_batch(room.calls), keeps_length
+    proven = functools.partial(shapes.proven, pipeline.before(start))
+    mapped = Loop(*settings, each=whole, threads=threads, proven_inputs=proven) if looping else Map(*settings)
     return Applied(
-        batches.then(Map(body, Placement.by_batch(room.calls), keeps_length), *stages[end + 1 :]),
+        batches.then(mapped, *stages[end + 1 :]),
         "one map call per batch" if looping else "arithmetic per batch",
         buffer_bytes=room.making_bytes + growth,
     )

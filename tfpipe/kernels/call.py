@@ -1,0 +1,87 @@
+"""Compiles some ops into a kernel, and adds its call to the graph that is being traced.
+
+    done = kernel(arguments, results)
+    results if done else the ops themselves
+
+So whatever a kernel cannot do, from a wrong window to a worker that lacks it, is done as before.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+
+import tensorflow as tf
+
+from tfpipe._tf import graphs
+from tfpipe.kernels import expr, lengths
+from tfpipe.kernels.batches import Row, can_be_result, empty
+from tfpipe.kernels.expr import I32, const
+from tfpipe.kernels.fields import Buffer, Field, Unsupported
+from tfpipe.kernels.native import compiler, op, writer
+from tfpipe.kernels.program import Program, Result
+from tfpipe.kernels.rules import Reader
+from tfpipe.pipeline.effects import KERNEL_SCOPE
+
+_MOST_NUMBERS = 2.0**30
+
+
+class Kernel:
+    def __init__(
+        self, ops: Sequence[tf.Operation], wanted: Sequence[tf.Tensor], rows: Sequence[Row | None]
+    ) -> None:
+        """Raises Unsupported."""
+        if not all(map(can_be_result, wanted)):
+            raise Unsupported("its result is of an unusual type")
+        self._wanted, self._rows, self._reader = wanted, rows, Reader()
+        nodes = [self._reader.read(each) for each in ops if not _is_argument(each)]
+        self.is_exact = all(node.is_exact for node in nodes)
+        self._fields = list(map(self._reader.field, wanted))
+        for field in self._fields:
+            lengths.arguments_of(field.shape)
+        self.arguments = list(self._reader.arguments.values())
+        buffers, results = list(self._reader.arguments), []
+        for field, row in zip(self._fields, rows, strict=True):
+            results.append(_result(field, None if row is None else Buffer(I32)))
+            buffers += results[-1].buffers
+        requirements = [requirement for node in nodes for requirement in node.requirements]
+        self._source = writer.written(Program(buffers, requirements, results))
+
+    def compile(self) -> Future[str | None]:
+        return compiler.compiling(self._source)
+
+    def call(
+        self, value: Callable[[tf.Tensor], tf.Tensor], otherwise: Callable[[], list[tf.Tensor]]
+    ) -> tuple[tf.Operation, list[tf.Tensor]]:
+        """For a result that has a row, it gives the whole batch."""
+        with tf.name_scope(KERNEL_SCOPE):
+            given, results = list(map(value, self.arguments)), []
+            for tensor, field, row in zip(self._wanted, self._fields, self._rows, strict=True):
+                results.append(row.batch if row else empty(self._shape(field, value), tensor.dtype))
+                given += [results[-1], row.place] if row else results[-1:]
+            is_done = op.call(op.ticket_of(self._source), given)
+
+        def by_tensorflow() -> list[tf.Tensor]:
+            pairs = zip(otherwise(), self._rows, strict=True)
+            return [row.filled(made) if row else made for made, row in pairs]
+
+        return graphs.choose_as_call(is_done, lambda: results, by_tensorflow)
+
+    def _shape(self, field: Field, value: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
+        """A window that is wrong must not be allocated. The kernel then refuses the result."""
+        shape = field.shape
+        if any(length.op not in ("const", "length") for length in shape):
+            is_sane = expr.all_of(length >= 0 for length in shape)
+            is_sane &= expr.product(shape, expr.F32) < _MOST_NUMBERS
+            shape = tuple(n if n.op == "const" else expr.select(is_sane, n, 0) for n in shape)
+        return lengths.as_tensor(shape, lambda buffer: value(self._reader.arguments[buffer]))
+
+
+def _is_argument(each: tf.Operation) -> bool:
+    """A constant that is too large to be written into the code, or that only an Assert prints."""
+    return bool(each.type == "Const" and not Reader.can_read(each))
+
+
+def _result(field: Field, row: Buffer | None) -> Result:
+    buffer = Buffer(field.dtype)
+    declared = [None] * (row is not None) + [length.known for length in field.shape]
+    buffer.shape = tuple(buffer.length(a) if n is None else const(n) for a, n in enumerate(declared))
+    return Result(field, buffer, row)

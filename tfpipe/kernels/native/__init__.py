@@ -1,0 +1,1 @@
+"""From expressions to machine code, and from machine code to an op that TensorFlow runs."""

@@ -1,0 +1,184 @@
+"""What a rule is, and how the rules of a graph's ops are composed.
+
+A rule must give the op's shape whenever the op succeeds, and require all that the op checks. It
+may require more. Where a requirement fails, TensorFlow's ops run, and raise their own error.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from tfpipe.kernels import expr
+from tfpipe.kernels.expr import FALSE, ONE, TRUE, ZERO, Expr, Type, const
+from tfpipe.kernels.fields import Buffer, Field, Index, Unsupported
+from tfpipe.pipeline import rounding
+
+MOST_AXES = 6
+_TYPES = {tf.bool, tf.uint8, tf.uint16, tf.int16, tf.int32, tf.int64, tf.float32, tf.float64}
+_USUAL_CHANNELS = 3
+
+
+@dataclass(frozen=True)
+class Rule:
+    run: Callable[..., Field | list[Field]]
+    work: int  # about how many passes over an image TensorFlow's op is worth
+
+
+RULES: dict[str, Rule] = {}
+
+
+def rule(*op_types: str, work: int = 1) -> Callable[[Any], Any]:
+    """The function is given a `Node`, and then the field of each input."""
+
+    def register(run: Any) -> Any:
+        RULES.update(dict.fromkeys(op_types, Rule(run, work)))
+        return run
+
+    return register
+
+
+def type_of(tensor: tf.Tensor) -> Type:
+    if tensor.dtype not in _TYPES:
+        raise Unsupported(f"it works on {tensor.dtype.name}")
+    return np.dtype(tensor.dtype.as_numpy_dtype)
+
+
+class Node:
+    """An op whose rule is being applied."""
+
+    def __init__(self, op: tf.Operation) -> None:
+        self.op = op
+        self.requirements: list[Expr] = []
+        self.is_exact = True  # bit for bit
+        self.is_guessed = False  # so its shape holds only where its requirements do
+        self.work = 0  # that the kernel takes over
+        self.wasted = 0  # the cost of branches that are worked out and not taken
+
+    def __getitem__(self, name: str) -> Any:
+        value = self.op.get_attr(name)
+        return value.decode() if isinstance(value, bytes) else value
+
+    @property
+    def dtype(self) -> Type:
+        return type_of(self.op.outputs[0])
+
+    def require(self, *conditions: Expr) -> None:
+        self.requirements += (each for each in conditions if each is not TRUE)
+
+    def same(self, first: Expr, *others: Expr) -> Expr:
+        """Requires lengths to be equal, and returns the best known."""
+        self.require(*(expr.equal(first, other) for other in others))
+        return next((length for length in others if length.op == "const"), first)
+
+    def broadcast(self, *fields: Field) -> tuple[Index, list[Field]]:
+        rank = max(field.rank for field in fields)
+        padded = [(ONE,) * (rank - field.rank) + field.shape for field in fields]
+        shape = []
+        for lengths in zip(*padded, strict=True):
+            distinct = [n for n in dict.fromkeys(lengths) if n is not ONE] or [ONE]
+            # TensorFlow would also stretch a length that turns out to be 1.
+            self.is_guessed |= len(distinct) > 1 and all(n.known is None for n in distinct)
+            shape.append(self.same(*distinct))
+        return tuple(shape), [_stretched(field, tuple(shape)) for field in fields]
+
+    def each(self, compute: Callable[..., Expr], *fields: Field, cost: int = 1) -> Field:
+        """Applies `compute` to the numbers at each place."""
+        shape, parts = self.broadcast(*fields)
+        cost += sum(field.cost for field in fields if field.is_large)
+        return Field(self.dtype, shape, lambda i: compute(*(part.at(i) for part in parts)), cost)
+
+
+def _stretched(field: Field, shape: Index) -> Field:
+    extra = len(shape) - field.rank
+    if not extra and not any(a is ONE and b is not ONE for a, b in zip(field.shape, shape, strict=True)):
+        return field
+    return field.moved(shape, lambda index: index[extra:])
+
+
+def axis_of(field: Field, axis: int, extra: int = 0) -> int:
+    rank = field.rank + extra
+    if not -rank <= axis < rank:
+        raise Unsupported("an axis is out of range")
+    return axis % rank
+
+
+def within(index: Expr, length: Expr) -> Expr:
+    return (index >= ZERO) & (index < length)
+
+
+class Reader:
+    """Applies the rules of ops in turn. Any other tensor that they read becomes an argument."""
+
+    def __init__(self) -> None:
+        self.fields: dict[Any, Field] = {}
+        self.arguments: dict[Buffer, tf.Tensor] = {}
+
+    def field(self, tensor: tf.Tensor) -> Field:
+        if tensor.ref() not in self.fields:
+            buffer = _argument(tensor)
+            self.arguments[buffer], self.fields[tensor.ref()] = tensor, Field.of_buffer(buffer)
+        return self.fields[tensor.ref()]
+
+    def read(self, op: tf.Operation) -> Node:
+        found, node = RULES.get(op.type), Node(op)
+        if found is None:
+            raise Unsupported("it has no rule")
+        # What an Assert would print is of no use here.
+        inputs = [self.field(t) for t in (op.inputs[:1] if op.type == "Assert" else op.inputs)]
+        made = found.run(node, *inputs)
+        results = made if isinstance(made, list) else [made]
+        results = [_as_declared(node, f, t) for f, t in zip(results, op.outputs, strict=True)]
+        if any(field.is_large for field in (*inputs, *results)):
+            node.work += found.work
+        if rounding.may_be_regrouped(op):
+            node.is_exact = False
+        if not node.is_exact and not node.work:
+            raise Unsupported("its rounding is up to TensorFlow")
+        self.fields.update((t.ref(), f) for t, f in zip(op.outputs, results, strict=True))
+        return node
+
+    @classmethod
+    def can_read(cls, op: tf.Operation) -> bool:
+        try:
+            cls().read(op)
+        except Unsupported:
+            return False
+        return True
+
+    def forget(self, op: tf.Operation) -> None:
+        for tensor in op.outputs:
+            self.fields.pop(tensor.ref(), None)
+
+
+def _argument(tensor: tf.Tensor) -> Buffer:
+    if tensor.shape.rank is None or tensor.shape.rank > MOST_AXES:
+        raise Unsupported("the rank of its input is not known")
+    buffer, lengths = Buffer(type_of(tensor)), tensor.shape.as_list()
+    if is_channel_count_guessed(tensor):
+        lengths[-1] = _USUAL_CHANNELS
+    buffer.shape = tuple(buffer.length(a) if n is None else const(n) for a, n in enumerate(lengths))
+    return buffer
+
+
+def is_channel_count_guessed(argument: tf.Tensor) -> bool:
+    return (argument.shape.rank or 0) in (3, 4) and argument.shape.as_list()[-1] is None
+
+
+def _as_declared(node: Node, field: Field, tensor: tf.Tensor) -> Field:
+    """Takes on the lengths that the graph declares, and requires that they are right."""
+    declared: Sequence[int | None] = () if tensor.shape.rank is None else tensor.shape.as_list()
+    if tensor.shape.rank not in (None, field.rank) or field.rank > MOST_AXES:
+        raise Unsupported("its rank is not as declared")
+    shape = list(field.shape)
+    for axis, length in enumerate(declared):
+        if length is not None:
+            if expr.equal(shape[axis], length) is FALSE:
+                raise Unsupported("its shape is not as declared")
+            node.is_guessed |= shape[axis].known is None and node.op.type != "EnsureShape"
+            shape[axis] = node.same(shape[axis], const(length))
+    if tuple(shape) == field.shape:
+        return field
+    return field.moved(shape, lambda index: index)

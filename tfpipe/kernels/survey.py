@@ -1,0 +1,98 @@
+"""Which ops of a graph a kernel can take over, and what that would save."""
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+import tensorflow as tf
+
+from tfpipe.kernels import lengths
+from tfpipe.kernels.fields import Index, Unsupported
+from tfpipe.kernels.rules import RULES, Reader
+from tfpipe.kernels.rules.rule import Node, is_channel_count_guessed
+from tfpipe.pipeline import rounding
+from tfpipe.pipeline.body import needs
+
+_MOST_WASTED = 45  # instructions for each number, in a branch that may not be taken
+
+Proven = Callable[[], dict[Any, tf.TensorShape]]
+
+
+class Survey:
+    def __init__(self, ops: Sequence[tf.Operation], may_round: bool, proven: Proven) -> None:
+        self.ops, self.reader, self._proven = ops, Reader(), proven
+        self.nodes: dict[tf.Operation, Node] = {}
+        self.left: dict[tf.Operation, str] = {}  # to TensorFlow, and why
+        for op in ops:
+            try:
+                node = self.reader.read(op)
+                if not node.is_exact and (not may_round or rounding.is_magnified(ops, [op])):
+                    raise Unsupported("its rounding could change an integer or a comparison")
+                if node.wasted and not self._is_worth_wasting(node):
+                    raise Unsupported("its branches are compiled each by itself")
+                self.nodes[op] = node
+            except Unsupported as reason:
+                self.reader.forget(op)
+                self.left[op] = str(reason)
+
+    def _is_worth_wasting(self, node: Node) -> bool:
+        """Both branches are worked out only to keep a kernel in one piece."""
+        before = self.behind([tensor.op for tensor in node.op.inputs], lambda tensor: False)
+        return node.wasted <= _MOST_WASTED and self.work(before) > 0
+
+    def can_defer(self, op: tf.Operation) -> bool:
+        return op in self.nodes or op.type == "Const"
+
+    def behind(
+        self, ops: Iterable[tf.Operation], is_given: Callable[[tf.Tensor | tf.Operation], bool]
+    ) -> set[tf.Operation]:
+        """Those of `ops` that can be deferred, and all such that they need and are not given."""
+        found: set[tf.Operation] = set()
+        pending = list(ops)
+        while pending:
+            if (op := pending.pop()) not in found and self.can_defer(op):
+                found.add(op)
+                pending += (tensor.op for tensor in op.inputs if not is_given(tensor))
+                pending += (check for check in op.control_inputs if not is_given(check))
+        return found
+
+    def work(self, ops: Iterable[tf.Operation]) -> int:
+        return sum(self.nodes[op].work for op in ops if op in self.nodes)
+
+    def is_large(self, tensor: tf.Tensor) -> bool:
+        field = self.reader.fields.get(tensor.ref())
+        return field is not None and field.is_large
+
+    def sure_shape(self, tensor: tf.Tensor) -> Index | None:
+        """Of a deferred tensor, if it follows from the ops and from nothing only declared."""
+        if tensor.op not in self.nodes:
+            return None
+        ops = self.behind([tensor.op], lambda need: isinstance(need, tf.Operation))
+        if any(self.nodes[op].is_guessed for op in ops if op in self.nodes):
+            return None
+        read = {t.ref() for op in ops for t in op.inputs if t.op not in ops}
+        for argument in (t for t in self.reader.arguments.values() if t.ref() in read):
+            proven = self._proven().get(argument.ref(), argument.shape)  # or it is captured
+            if is_channel_count_guessed(argument) or not proven.is_subtype_of(argument.shape):
+                return None
+        shape = self.reader.field(tensor).shape
+        try:
+            lengths.arguments_of(shape)
+        except Unsupported:
+            return None
+        return shape
+
+    def splitters(self) -> dict[tf.Operation, str]:
+        """The ops on images that are left to TensorFlow, and why."""
+        return {
+            op: reason
+            for op, reason in self.left.items()
+            if any(self.is_large(tensor) for tensor in op.inputs)
+            and (RULES[op.type].work if op.type in RULES else not op.type.startswith("Lookup"))
+        }
+
+
+def sinks(ops: Iterable[tf.Operation]) -> list[tf.Operation]:
+    """Those that no other needs."""
+    ops = list(ops)
+    needed = {need for op in ops for need in needs(op)}
+    return [op for op in ops if op not in needed]
