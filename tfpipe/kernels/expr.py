@@ -158,7 +158,7 @@ def _simpler(op: str, a: Expr, b: Expr) -> Expr | None:
         return apply(op, b, a)
     if op in ("mul", "div", "floordiv") and b.known == 1:
         return a
-    if op == "sub" and b.known == 0:
+    if op in ("sub", "shr") and b.known == 0:
         return a
     if a is b and op in ("min", "max", "and", "or"):
         return a

@@ -15,6 +15,7 @@ from tfpipe.kernels.expr import I32, ONE, ZERO, Expr, Type, const
 Index: TypeAlias = tuple[Expr, ...]  # a place in a tensor, or its shape
 
 MOST_CHANNELS = 4
+SPARE_NUMBERS = 3  # at the end of scratch, so that a pixel may be read as if it had four channels
 MOST_LISTED = 64  # numbers of a tensor that may each have an expression of their own
 _GUESSED_LENGTH, _LEAST_LARGE = 64, 512
 
@@ -35,26 +36,21 @@ class Buffer:
         """Of an argument, as it turns out to be."""
         return expr.node("length", I32, payload=(self, axis))
 
-    @property
-    def channels(self) -> int:
-        """The numbers that are read together, as one pixel."""
-        last = self.shape[-1].known if len(self.shape) > 1 else None
-        return last if last and last <= MOST_CHANNELS else 1
-
     def read(self, index: Index) -> Expr:
-        width = self.channels
-        if width == 1:
-            return self.read_flat(flat(index, self.shape))
-        pixel = flat(index[:-1], self.shape[:-1])
-        return expr.pick(
-            index[-1], [lambda c=c: self._load(pixel, width, c) for c in range(width)]  # type: ignore[misc]
-        )
+        """The channels of a pixel are read together, and the pixels of a row share its address."""
+        shape, width = self.shape, self.shape[-1].known if len(self.shape) > 1 else None
+        if width and width <= MOST_CHANNELS:
+            shape, index, channel = shape[:-1], index[:-1], index[-1]
+        else:
+            width, channel = 1, ZERO
+        place = flat(index[:-1], shape[:-1]), flat(index[-1:], shape[-1:])
+        layout = self, expr.product(shape[:-1]), expr.product(shape[-1:]), width
+        loads = (expr.node("load", self.dtype, *place, payload=(*layout, c)) for c in range(width))
+        return expr.pick(channel, [lambda load=load: load for load in loads])  # type: ignore[misc]
 
     def read_flat(self, place: Expr) -> Expr:
-        return self._load(place, 1, 0)
-
-    def _load(self, pixel: Expr, width: int, channel: int) -> Expr:
-        return expr.node("load", self.dtype, pixel, payload=(self, width, channel))
+        layout = self, ONE, expr.product(self.shape), 1
+        return expr.node("load", self.dtype, ZERO, place, payload=(*layout, 0))
 
 
 def flat(index: Index, shape: Index) -> Expr:

@@ -21,11 +21,18 @@ def arguments_of(shape: Sequence[Expr]) -> list[Buffer]:
     for each in expr.walk(shape):
         if each.op in ("length", "load"):
             found.append(each.payload[0])
+            if each.op == "load" and _place(each).known is None:
+                raise Unsupported("its shape is hard to work out")
         elif each.op not in ("const", "cast", "select", *_OPS, *(_ON_BOOLS if each.dtype == BOOL else ())):
             raise Unsupported("its shape is hard to work out")
     if any(buffer.source is not None for buffer in found):
         raise Unsupported("its shape depends on its pixels")
     return found
+
+
+def _place(load: Expr) -> Expr:
+    _, _, columns, width, channel = load.payload
+    return (load.args[0] * columns + load.args[1]) * width + channel  # type: ignore[no-any-return]
 
 
 def as_tensor(shape: Sequence[Expr], tensor_of: Callable[[Buffer], tf.Tensor]) -> tf.Tensor:
@@ -43,11 +50,8 @@ def as_tensor(shape: Sequence[Expr], tensor_of: Callable[[Buffer], tf.Tensor]) -
                 shapes[buffer] = tf.pad(lengths, [[0, MOST_AXES]])
             values[each] = tf.raw_ops.GatherV2(params=shapes[buffer], indices=axis, axis=0)
         elif each.op == "load":
-            buffer, width, channel = each.payload
-            numbers = tf.reshape(tensor_of(buffer), [-1])
-            pixel = args[0] if each.args[0].known is None else each.args[0].known
-            place = channel + width * pixel
-            values[each] = tf.raw_ops.GatherV2(params=numbers, indices=place, axis=0)
+            numbers = tf.reshape(tensor_of(each.payload[0]), [-1])
+            values[each] = tf.raw_ops.GatherV2(params=numbers, indices=_place(each).known, axis=0)
         elif each.op == "cast":
             values[each] = tf.cast(args[0], each.dtype)
         elif each.op == "select":

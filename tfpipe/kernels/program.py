@@ -6,10 +6,9 @@ import math
 from dataclasses import dataclass
 
 from tfpipe.kernels import expr
+from tfpipe.kernels.accesses import LANES, Accesses, rewritten
 from tfpipe.kernels.expr import F32, ZERO, Expr, const
 from tfpipe.kernels.fields import MOST_CHANNELS, Buffer, Field, Index, flat
-
-LANES = 8
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,11 @@ class Program:
 class Loop:
     variable: Expr
     length: Expr
-    is_vector: bool
+    first: Expr | None = None  # if its variable is a vector: the variable of the first lane
+
+    @property
+    def is_vector(self) -> bool:
+        return self.first is not None
 
 
 @dataclass(frozen=True)
@@ -47,6 +50,7 @@ class Sweep:
 
     loops: list[Loop]
     stores: list[tuple[Expr, list[Expr]]]
+    requirements: list[Expr]
     reduced: int = 0  # of the innermost loops, over which the numbers are combined
     op: str = ""
 
@@ -73,7 +77,8 @@ def sweep(field: Field, row: Expr | None = None) -> Sweep:
     is_planar = not tail and rank == 3 and (shape[0].known or LANES) <= MOST_CHANNELS
     planes = [0] if is_planar else []
     looped = [axis for axis in (*kept, *inner) if axis not in (*planes, *tail, *folded)]
-    loops = {axis: Loop(expr.variable(), shape[axis], axis == vector) for axis in looped}
+    variables = {axis: expr.variable() for axis in looped}
+    accesses = Accesses(None if vector is None else variables[vector])
 
     def places(start: dict[int, Expr], axes: list[int]) -> list[dict[int, Expr]]:
         every = itertools.product(*(map(const, range(shape[axis].known)) for axis in axes))
@@ -87,11 +92,21 @@ def sweep(field: Field, row: Expr | None = None) -> Sweep:
 
     stores = []
     start = ZERO if row is None else row * expr.product(field.shape)
-    for place in places({axis: loop.variable for axis, loop in loops.items()}, planes):
+    for place in places(variables, planes):
         first = flat(tuple(place.get(axis, ZERO) for axis in kept), field.shape)
-        stores.append((start + first, [number(each) for each in places(place, tail)]))
-    reduced = sum(axis >= rank for axis in looped)
-    return Sweep(list(loops.values()), stores, reduced, reduction.op if reduction else "")
+        stores.append([accesses.in_first_lane(start + first), *map(number, places(place, tail))])
+    new = rewritten([*itertools.chain(*stores), *shape], accesses.made)
+    stores, lengths = [[new[each] for each in group] for group in stores], [new[n] for n in shape]
+    if vector is not None and looped[0] != vector:
+        new = accesses.with_tables([*itertools.chain(*stores)], shape[vector])
+        stores = [[new[each] for each in group] for group in stores]
+    return Sweep(
+        [Loop(variables[a], lengths[a], accesses.first if a == vector else None) for a in looped],
+        [(group[0], group[1:]) for group in stores],
+        list(accesses.requirements),
+        sum(axis >= rank for axis in looped),
+        reduction.op if reduction else "",
+    )
 
 
 def _unrolled(shape: Index) -> list[int]:

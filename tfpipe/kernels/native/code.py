@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
 from tfpipe.kernels.expr import BOOL, F32, I32, Type
-from tfpipe.kernels.program import LANES
+from tfpipe.kernels.accesses import LANES
 
 
 
@@ -111,6 +111,8 @@ class Code:
         match op:
             case "same":
                 return a
+            case "umin":
+                return self.intrinsic(op, *args)
             case "select":
                 return self.select(*args)
             case "cast":

@@ -12,14 +12,16 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.kernels import expr
+from tfpipe.kernels.accesses import LANES, Accesses, rewritten
 from tfpipe.kernels.expr import BOOL, F64, I32, I64, Expr, Type
-from tfpipe.kernels.fields import Buffer, Unsupported
+from tfpipe.kernels.fields import SPARE_NUMBERS, Buffer, Unsupported
 from tfpipe.kernels.native import op
 from tfpipe.kernels.native.code import Code, Value, listed, literal
 from tfpipe.kernels.native.memory import Memory, Region
-from tfpipe.kernels.program import LANES, Loop, Program, Sweep, sweep
+from tfpipe.kernels.program import Loop, Program, Sweep, sweep
 
 MOST_LINES = 20_000
+_ACCESSES = ("run", "gather")
 _MOST_NUMBERS = 2**30  # in a tensor, so that a place fits in 32 bits
 
 
@@ -31,17 +33,17 @@ def written(program: Program) -> str:
 class _Writer:
     def __init__(self, checks_bounds: bool) -> None:
         self._code = Code()
-        self._memory = Memory(self._code, self._last_start, checks_bounds)
+        self._memory = Memory(self._code, checks_bounds)
         self._values: dict[Expr, Value] = {}
         self._vectors: dict[Expr, Value] = {}
-        self._pixels: dict[tuple[Buffer, Expr, int], list[Value]] = {}
-        self._last_starts: dict[tuple[Region, int], Value] = {}
+        self._pixels: dict[tuple[object, ...], list[Value]] = {}
+        self._required: set[Expr] = set()
         self._regions: dict[Buffer, Region] = {}
         self._scratch: list[str] = []  # where each one's address is kept, to be freed
         # Of the sweep that is being written: the lines ahead of each loop, and in the last.
         self._levels: list[list[str]] = [self._code.lines]
         self._depths: dict[Expr, int] = {}
-        self._lane: tuple[Expr, Expr] | None = None  # the vector's variable, and its first number
+        self._lane: Expr | None = None  # the variable that is a vector
 
     def function(self, program: Program) -> str:
         code = self._code
@@ -91,20 +93,29 @@ class _Writer:
 
     def _count(self, buffer: Buffer) -> Value:
         self._require([*(n >= 0 for n in buffer.shape), expr.product(buffer.shape, F64) < _MOST_NUMBERS])
-        return self._value(expr.product(buffer.shape))
+        return self._single(expr.product(buffer.shape))
 
     def _require(self, conditions: Iterable[Expr]) -> None:
         for condition in conditions:
             if condition is expr.FALSE:
                 raise Unsupported("its shapes do not fit")
-            if condition is not expr.TRUE:
-                self._fill_scratch_of([condition])
-                self._code.require(self._value(condition))
+            if condition is not expr.TRUE and condition not in self._required:
+                self._required.add(condition)
+                self._code.require(self._single(condition))
+
+    def _single(self, root: Expr) -> Value:
+        """Outside all loops."""
+        accesses = Accesses()
+        root = rewritten([root], accesses.made)[root]
+        self._fill_scratch_of([root])
+        self._require(accesses.requirements)
+        return self._value(root)
 
     def _fill_scratch_of(self, roots: list[Expr]) -> None:
         for each in list(expr.walk(roots, self._values.__contains__)):
-            if each.op == "load" and (buffer := each.payload[0]) not in self._regions:
+            if each.op in _ACCESSES and (buffer := each.payload[0]) not in self._regions:
                 code, count = self._code, self._count(buffer)
+                count = code.binary("add", count, SPARE_NUMBERS)
                 size = code.binary("mul", code.convert("zext", count, I64), buffer.dtype.itemsize)
                 pointer, slot = code.emit(f"call ptr @malloc({size})"), code.name()
                 code.lines.append(f"store ptr {pointer}, ptr {slot}")
@@ -113,15 +124,6 @@ class _Writer:
                 self._regions[buffer] = Region(pointer, buffer.dtype, count)
                 self._run(sweep(buffer.source), buffer)
 
-    def _last_start(self, region: Region, run: int) -> Value:
-        if (region, run) not in self._last_starts:
-            code = self._code
-            lines, code.lines = code.lines, self._levels[0]
-            code.require(code.binary("icmp sge", region.count, run))
-            self._last_starts[region, run] = code.binary("sub", region.count, run)
-            code.lines = lines
-        return self._last_starts[region, run]
-
     def _value(self, root: Expr) -> Value:
         for each in expr.walk([root], self._values.__contains__):
             if each in self._values:
@@ -129,9 +131,8 @@ class _Writer:
             if each.op == "const":
                 self._values[each] = literal(each.known, each.dtype)
                 continue
-            if each.op == "load":
-                buffer, width, channel = each.payload
-                self._values[each] = self._pixel(buffer, each.args[0], width)[channel]
+            if each.op in _ACCESSES:
+                self._values[each] = self._read(each)
                 continue
             is_vector = self._is_vector(each)
             args = [self._vector(arg) if is_vector else self._values[arg] for arg in each.args]
@@ -140,7 +141,7 @@ class _Writer:
         return self._values[root]
 
     def _is_vector(self, each: Expr) -> bool:
-        return self._lane is not None and self._lane[0] in each.variables
+        return self._lane in each.variables
 
     def _move_to(self, each: Expr) -> None:
         self._code.lines = self._levels[max(map(self._depths.__getitem__, each.variables), default=0)]
@@ -154,35 +155,23 @@ class _Writer:
             self._vectors[each] = self._code.splat(value)
         return self._vectors.get(each, value)
 
-    def _pixel(self, buffer: Buffer, pixel: Expr, width: int) -> list[Value]:
-        if (key := (buffer, pixel, width)) not in self._pixels:
-            region, first = self._regions[buffer], self._first_of_run(pixel)
-            place = self._value(pixel if first is None else first)
-            self._move_to(pixel)
-            if first is None:
-                self._pixels[key] = self._memory.gather(region, place, width)
-            else:
-                lanes = LANES if self._is_vector(pixel) else 1
-                self._pixels[key] = self._memory.row(region, place, width, lanes)
-        return self._pixels[key]
-
-    def _first_of_run(self, place: Expr) -> Expr | None:
-        """The first lane's place, if each of the others is one more."""
-        if self._lane is None or not self._is_vector(place):
-            return place
-        if place is self._lane[0]:
-            return self._lane[1]
-        varying = [self._is_vector(arg) for arg in place.args]
-        if place.op == "same":
-            return self._first_of_run(place.args[0])
-        if (place.op, sum(varying)) != ("add", 1) and (place.op, varying) != ("sub", [True, False]):
-            return None
-        args = [self._first_of_run(arg) for arg in place.args]
-        return None if args[0] is None or args[1] is None else expr.apply(place.op, args[0], args[1])
+    def _read(self, access: Expr) -> Value:
+        """The channels of a pixel are read together."""
+        buffer, (width, lanes), channel = access.payload
+        if (key := (access.op, buffer, width, lanes, *access.args)) not in self._pixels:
+            region, places = self._regions[buffer], [self._values[arg] for arg in access.args]
+            self._move_to(access)
+            self._pixels[key] = (
+                self._memory.run(region, places[0], width, lanes)
+                if access.op == "run"
+                else self._memory.gather(region, places[0], places[1], access.dtype, width)
+            )
+        return self._pixels[key][channel]
 
     def _run(self, sweep: Sweep, target: Buffer) -> None:
         self._require(loop.length >= (LANES if loop.is_vector else 1) for loop in sweep.loops)
         self._fill_scratch_of(sweep.expressions)
+        self._require(sweep.requirements)
         code, top = self._code, self._levels[0]
         self._levels = [top, *([] for _ in sweep.loops)]
         counters = [self._begin(loop, depth + 1) for depth, loop in enumerate(sweep.loops)]
@@ -190,7 +179,7 @@ class _Writer:
         is_vector = any(loop.is_vector for loop in sweep.loops)
         numbers = [n for _, group in sweep.stores for n in group]
         values = [self._vector(n) if is_vector else self._value(n) for n in numbers]
-        starts = [self._value(self._first_lane(place)) for place, _ in sweep.stores]
+        starts = [self._value(place) for place, _ in sweep.stores]
         for loop in sweep.loops:
             self._value(loop.length)
 
@@ -214,23 +203,16 @@ class _Writer:
         nest(0, [])
         self._levels, self._lane = [top], None
 
-    def _first_lane(self, place: Expr) -> Expr:
-        if self._lane is None or not self._is_vector(place):
-            return place
-        if place is self._lane[0]:
-            return self._lane[1]
-        return expr.apply(place.op, *map(self._first_lane, place.args))
-
     def _begin(self, loop: Loop, depth: int) -> Value:
         """The last vector of a row steps back, and does some places again."""
         code, counter = self._code, Value(self._code.name(), I32)
         self._depths[loop.variable], self._values[loop.variable] = depth, counter
-        if loop.is_vector:
-            last, first = self._value(loop.length - LANES), expr.variable()
+        if (first := loop.first) is not None:
+            last = self._value(loop.length - LANES)
             code.lines = self._levels[depth]
             self._depths[first], self._values[first] = depth, code.intrinsic("smin", counter, last)
             places = code.binary("add", code.splat(self._values[first]), listed(range(LANES)))
-            self._lane, self._values[loop.variable] = (loop.variable, first), places
+            self._lane, self._values[loop.variable] = loop.variable, places
         return counter
 
     def _loop(

@@ -12,7 +12,7 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe.kernels import expr
-from tfpipe.kernels.expr import FALSE, ONE, TRUE, ZERO, Expr, Type, const
+from tfpipe.kernels.expr import FALSE, ONE, TRUE, Expr, Type, const
 from tfpipe.kernels.fields import Buffer, Field, Index, Unsupported
 from tfpipe.pipeline import rounding
 
@@ -106,7 +106,7 @@ def axis_of(field: Field, axis: int, extra: int = 0) -> int:
 
 
 def within(index: Expr, length: Expr) -> Expr:
-    return (index >= ZERO) & (index < length)
+    return (index >= 0) & (index < length)
 
 
 class Reader:

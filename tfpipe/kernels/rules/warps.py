@@ -73,12 +73,12 @@ def _warp(
 
     def number(index: Index) -> Expr:
         def read(row: Expr, column: Expr) -> Expr:
-            pairs = list(zip((row, column), images.shape[1:3], strict=True))
-            near = (expr.clamp(place, 0, length - 1) for place, length in pairs)
-            is_inside = expr.all_of(within(place, length) for place, length in pairs)
-            return select(is_inside, images.at((index[0], *near, index[3])), blank)
+            pairs = zip((row, column), images.shape[1:3], strict=True)
+            is_inside = expr.all_of(within(*pair) for pair in pairs if pair[0] not in sure)
+            return select(is_inside, images.at((index[0], row, column, index[3])), blank)
 
         y, x = position(*index[:3])
+        sure = [f(p) for p in (y, x) for f in (nearest, lambda p: floor(p).to(I32))] if into_image else []
         if not is_smooth:
             return read(nearest(y), nearest(x))
         mixed = _between(y, lambda row: _between(x, lambda column: read(row, column).to(F32)))
