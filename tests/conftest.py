@@ -3,12 +3,14 @@ import os
 import signal
 import subprocess
 import tarfile
+import tempfile
 from io import BytesIO
 from pathlib import Path
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "2")
 os.environ.pop("TFPIPE_DISABLE", None)
 os.environ["TFPIPE_DEBUG"] = "raise"  # or tfpipe would survive its own bugs, and hide them
+os.environ["XDG_CACHE_HOME"] = os.path.join(tempfile.gettempdir(), f"tfpipe-tests-{os.getuid()}")
 
 import pytest
 import tensorflow as tf
@@ -55,6 +57,7 @@ def no_trials(request, monkeypatch):
         monkeypatch.setattr("tfpipe.planner.trial.Trials.is_slower", lambda *pipelines: False)
         monkeypatch.setattr("tfpipe.passes.schedule.batch_draws._SMALLEST_BATCH", 1)
         monkeypatch.setattr("tfpipe.planner.plan.PROBE_S", 600)
+        monkeypatch.setattr("tfpipe.passes.body.kernel._PATIENCE_S", 600)
         monkeypatch.setattr("tfpipe.rewriting.disk_gain.why_none", lambda *arguments: None)
 
 

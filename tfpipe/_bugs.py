@@ -7,10 +7,14 @@ import os
 import traceback
 
 
+def is_asked_for(word: str) -> bool:
+    return word in os.environ.get("TFPIPE_DEBUG", "").lower().split(",")
+
+
 def admit(error: Exception) -> str:
     """The words for a message, such as "a bug in tfpipe (KeyError: 'x'); set TFPIPE_DEBUG=1..."."""
     debug = os.environ.get("TFPIPE_DEBUG", "").lower()
-    if debug == "raise":
+    if is_asked_for("raise"):
         raise error
     first_line = str(error).strip().partition("\n")[0]
     said = f"a bug in tfpipe ({type(error).__name__}: {first_line})"

@@ -23,7 +23,6 @@ from tfpipe.pipeline import effects, rounding
 from tfpipe.pipeline.body import Body, Copier
 
 _LEAST_WORK = 2
-_VIEWS = {"Identity", "Reshape", "ExpandDims", "Squeeze", "EnsureShape"}
 _WORTH_KEEPING = 8  # instructions for each number, which a later kernel would repeat
 
 Need = tf.Tensor | tf.Operation
@@ -40,6 +39,12 @@ def may_gain(ops: Sequence[tf.Operation]) -> bool:
     has_images = any((t.shape.rank or 0) >= 3 for op in ops for t in (*op.inputs, *op.outputs))
     nodes = (node for op in ops if op.type != "Const" for node in graphs.nodes_run_by(op))
     return has_images and sum(RULES[n.op].work for n in nodes if n.op in RULES) >= _LEAST_WORK
+
+
+def _is_view(op: tf.Operation) -> bool:
+    if op.type != "Reshape":
+        return bool(op.type == "Identity")
+    return (op.outputs[0].shape.rank or 0) < (op.inputs[0].shape.rank or 0)
 
 
 class ShapesAhead(Copier):
@@ -141,7 +146,7 @@ class Fuser(ShapesAhead):
         return batches
 
     def _under_views(self, wanted: Sequence[Need], into: dict[Any, Row]) -> list[Need]:
-        """TensorFlow reshapes for nothing, and a kernel's loops suit an image's own shape."""
+        """TensorFlow flattens for nothing, and a kernel's loops suit an image's own shape."""
         found: dict[Any, Need] = {}
         pending = list(reversed(wanted))
         while pending:
@@ -149,7 +154,7 @@ class Fuser(ShapesAhead):
             key = need if isinstance(need, tf.Operation) else need.ref()
             if self._has(need):
                 continue
-            if tf.is_tensor(need) and need.op.type in _VIEWS and key not in into:
+            if tf.is_tensor(need) and _is_view(need.op) and key not in into:
                 pending += [*need.op.control_inputs, *reversed(need.op.inputs)]
             else:
                 found[key] = need
@@ -198,7 +203,7 @@ class Fuser(ShapesAhead):
         """Its costly results that other ops will read."""
         inside, fields = set(ops), self._survey.reader.fields
         others = (op for op in self._survey.ops if op not in inside and op not in self._copies)
-        read = {t.ref(): t for op in others if op.type not in ("Shape", *_VIEWS) for t in op.inputs}
+        read = {t.ref(): t for op in others if op.type != "Shape" for t in op.inputs}
         return [
             tensor
             for ref, tensor in read.items()

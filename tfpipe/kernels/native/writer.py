@@ -5,12 +5,12 @@ is not run, and only its code generator takes time.
 """
 
 import functools
-import os
 from collections.abc import Iterable
 
 import numpy as np
 import tensorflow as tf
 
+from tfpipe import _bugs
 from tfpipe.kernels import expr
 from tfpipe.kernels.accesses import LANES, Accesses, rewritten
 from tfpipe.kernels.expr import BOOL, F64, I32, I64, Expr, Type
@@ -27,7 +27,7 @@ _MOST_NUMBERS = 2**30  # in a tensor, so that a place fits in 32 bits
 
 def written(program: Program) -> str:
     """With TFPIPE_DEBUG=bounds, each load and store is checked, and a wrong one ends the process."""
-    return _Writer(checks_bounds=os.environ.get("TFPIPE_DEBUG") == "bounds").function(program)
+    return _Writer(checks_bounds=_bugs.is_asked_for("bounds")).function(program)
 
 
 class _Writer:

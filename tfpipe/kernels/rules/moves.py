@@ -170,9 +170,13 @@ def _broadcast_to(node: Node, values: Field, target: Field) -> Field:
     shape = target.lengths()
     if (extra := len(shape) - values.rank) < 0:
         raise Unsupported("its shape is of too low a rank")
-    pairs = zip(values.shape, shape[extra:], strict=True)
-    node.require(*(n >= 0 for n in shape), *(expr.equal(a, b) for a, b in pairs if a is not ONE))
-    return values.moved(shape, lambda index: index[extra:])
+    pairs = list(zip(values.shape, shape[extra:], strict=True))
+    node.require(*(n >= 0 for n in shape), *(expr.equal(a, b) | expr.equal(a, 1) for a, b in pairs))
+
+    def place(each: Expr, lengths: tuple[Expr, Expr]) -> Expr:
+        return each if lengths[0] is lengths[1] else expr.minimum(each, lengths[0] - 1)
+
+    return values.moved(shape, lambda index: tuple(map(place, index[extra:], pairs)))
 
 
 def _padded(node: Node, values: Field, paddings: Field) -> tuple[list[Expr], Index, Index]:
