@@ -4,12 +4,15 @@
 """
 
 import random
+import re
 import sys
 
 import numpy as np
 import tensorflow as tf
 
 from tests.kernels.running import assert_equal, compiled, dataset_of
+from tfpipe.pipeline import rounding
+from tfpipe.pipeline.read import read
 
 im = tf.image
 METHODS = ["bilinear", "nearest", "bicubic", "area", "lanczos3"]
@@ -122,7 +125,7 @@ def _examples(rng, numbers):
 
 
 def _outcomes(dataset, count):
-    """Each element, or the kind of error and its message."""
+    """Each element, or the error in its place."""
     iterator, found = iter(dataset), []
     for _ in range(count):
         try:
@@ -130,6 +133,11 @@ def _outcomes(dataset, count):
         except tf.errors.OpError as error:
             found.append(error)
     return found
+
+
+def _gist(error):
+    """Without the names of functions and nodes."""
+    return re.sub(r"(?s).*Iterator::\S*: |\[\[\{.*", "", error.message).strip()
 
 
 def check(number):
@@ -148,12 +156,15 @@ def check(number):
         return x
 
     original = dataset_of(chain, examples)
+    is_regrouped = any(map(rounding.may_be_regrouped, read(original).stages[-1].body.ops))
     runs = original, compiled(original, strict=False)[0], compiled(original)[0]
     theirs, ours, strictly = (_outcomes(dataset, len(examples)) for dataset in runs)
     for wanted, got in zip(theirs, ours, strict=True):
         assert type(got) is type(wanted), (got, wanted)
         if isinstance(wanted, np.ndarray):
-            assert_equal([[got]], [[wanted]], is_exact)
+            assert_equal([[got]], [[wanted]], is_exact and not is_regrouped)
+        else:
+            assert _gist(got) == _gist(wanted), (got.message, wanted.message)
     return sum(isinstance(outcome, np.ndarray) for outcome in strictly)
 
 

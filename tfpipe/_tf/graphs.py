@@ -135,10 +135,18 @@ def reads_static_table(op: tf.Operation) -> bool:
     return re.fullmatch(r"hash_table_.*|\d+", resource_name(op.inputs[0])) is not None
 
 
+def _traced_branches(op: tf.Operation) -> dict[str, Any]:
+    """In order, by the names under which tf.cond and tf.switch_case leave them on their op."""
+    names = ["_true_graph", "_false_graph"] if op.type.endswith("If") else []
+    if op.type.endswith("Case"):
+        names = [f"_branch_graph_{place}" for place in range(len(op.get_attr("branches")))]
+    return {name: getattr(op, name) for name in names if hasattr(op, name)}
+
+
 def called_by(op: tf.Operation, compiled_too: bool = True) -> list[Any]:
     """The graphs of a cond's or a switch's branches, or of a called tf.function. Else none."""
     if op.type in ("If", "StatelessIf", "Case", "StatelessCase"):
-        return list(cond_v2.get_func_graphs(op))
+        return list(_traced_branches(op).values() or cond_v2.get_func_graphs(op))
     if op.type.endswith("PartitionedCall") and (
         compiled_too or not op.node_def.attr["_XlaMustCompile"].b
     ):
@@ -236,6 +244,9 @@ def copy_op(
         attributes["T"] = tf.compat.v1.AttrValue(type=dtype.as_datatype_enum)
     with tf.device(op.device or None):
         copy = graph.create_op(op.type, list(inputs), types, name=op.name, attrs=attributes)
+    # Or else a cond's branches would be made again from their definitions, without their lines.
+    for name, branch in _traced_branches(op).items():
+        setattr(copy, name, branch)
     _originals.setdefault(graph, {})[copy.name] = _original_of(op)
     return copy
 

@@ -36,9 +36,14 @@ class Report:
 
 def may_gain(ops: Sequence[tf.Operation]) -> bool:
     """A quick look: whether there are images, and ops with rules."""
-    has_images = any((t.shape.rank or 0) >= 3 for op in ops for t in (*op.inputs, *op.outputs))
+    if not _has_images(ops):
+        return False
     nodes = (node for op in ops if op.type != "Const" for node in graphs.nodes_run_by(op))
-    return has_images and sum(RULES[n.op].work for n in nodes if n.op in RULES) >= _LEAST_WORK
+    return sum(RULES[node.op].work for node in nodes if node.op in RULES) >= _LEAST_WORK
+
+
+def _has_images(ops: Sequence[tf.Operation]) -> bool:
+    return any((t.shape.rank or 0) >= 3 for op in ops for t in (*op.inputs, *op.outputs))
 
 
 def _is_view(op: tf.Operation) -> bool:
@@ -60,7 +65,7 @@ class ShapesAhead(Copier):
         return self._survey.sure_shape(op.inputs[0]) if is_of_image else None
 
     def _copy_shape(self, op: tf.Operation) -> None:
-        arguments = self._survey.reader.arguments
+        arguments = self._survey.sure.arguments
         shape = lengths.as_tensor(self._sure_shape(op), lambda b: self._argument(arguments[b]))
         self.set(op, tf.cast(shape, op.outputs[0].dtype))
 
@@ -110,7 +115,7 @@ class Fuser(ShapesAhead):
     def _has(self, need: Need) -> bool:
         return need in self._copies if isinstance(need, tf.Operation) else need.ref() in self.values
 
-    def _missing(self, wanted: Sequence[Need]) -> list[tf.Operation]:
+    def _missing(self, wanted: Sequence[Need], shapes_too: bool = True) -> list[tf.Operation]:
         """The deferred ops that TensorFlow would have to run, in order."""
         found: set[tf.Operation] = set()
         pending = list(wanted)
@@ -119,7 +124,8 @@ class Fuser(ShapesAhead):
             op = need if isinstance(need, tf.Operation) else need.op
             if not self._has(need) and op not in found:
                 found.add(op)
-                pending += [] if self._skips_pixels(op) else [*op.inputs, *op.control_inputs]
+                if op.type != "Shape" or (shapes_too and not self._skips_pixels(op)):
+                    pending += [*op.inputs, *op.control_inputs]
         return [op for op in self._survey.ops if op in found]
 
     def _skips_pixels(self, op: tf.Operation) -> bool:
@@ -132,18 +138,26 @@ class Fuser(ShapesAhead):
     def _provide(self, wanted: Sequence[Need], into: dict[Any, Row] | None = None) -> dict[Any, Any]:
         """Returns the batches that a kernel has written into."""
         into, batches = into or {}, {}
-        missing = self._missing(wanted)
-        if self._survey.work(missing) >= _LEAST_WORK and may_gain(missing):
-            heavy = [n for n in self._under_views(wanted, into) if self._survey.work(self._missing([n]))]
+        if self._is_worth_a_kernel(wanted):
+            heavy = [n for n in self._under_views(wanted, into) if not tf.is_tensor(n) or self._work([n])]
             try:
                 batches = self._call_kernel(heavy, into)
             except Unsupported as reason:
-                working = (op for op in missing if self._survey.work([op]))
+                working = (op for op in self._missing(heavy) if self._survey.work([op]))
                 self._report.splitters[next(working)] = str(reason)
-            missing = self._missing([n for n in wanted if not (tf.is_tensor(n) and n.ref() in batches)])
-        for op in missing:
+        for op in self._missing([n for n in wanted if not (tf.is_tensor(n) and n.ref() in batches)]):
             self._run(op)
         return batches
+
+    def _work(self, wanted: Sequence[Need], enough: int = 1) -> int:
+        """Up to `enough`. To find out whether a shape needs its pixels takes time."""
+        quick = self._survey.work(self._missing(wanted, shapes_too=False))
+        return quick if quick >= enough else self._survey.work(self._missing(wanted))
+
+    def _is_worth_a_kernel(self, wanted: Sequence[Need]) -> bool:
+        if self._work(wanted, _LEAST_WORK) < _LEAST_WORK:
+            return False
+        return _has_images(self._missing(wanted, shapes_too=False))
 
     def _under_views(self, wanted: Sequence[Need], into: dict[Any, Row]) -> list[Need]:
         """TensorFlow flattens for nothing, and a kernel's loops suit an image's own shape."""

@@ -1,6 +1,7 @@
 """Which ops of a graph a kernel can take over, and what that would save."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import Any
 
 import tensorflow as tf
@@ -8,7 +9,7 @@ import tensorflow as tf
 from tfpipe.kernels import lengths
 from tfpipe.kernels.fields import Index, Unsupported
 from tfpipe.kernels.rules import RULES, Reader
-from tfpipe.kernels.rules.rule import Node, is_channel_count_guessed
+from tfpipe.kernels.rules.rule import Node
 from tfpipe.pipeline import rounding
 from tfpipe.pipeline.body import needs
 
@@ -66,20 +67,19 @@ class Survey:
         """Of a deferred tensor, if it follows from the ops and from nothing only declared."""
         if tensor.op not in self.nodes:
             return None
-        ops = self.behind([tensor.op], lambda need: isinstance(need, tf.Operation))
-        if any(self.nodes[op].is_guessed for op in ops if op in self.nodes):
-            return None
-        read = {t.ref() for op in ops for t in op.inputs if t.op not in ops}
-        for argument in (t for t in self.reader.arguments.values() if t.ref() in read):
-            proven = self._proven().get(argument.ref(), argument.shape)  # or it is captured
-            if is_channel_count_guessed(argument) or not proven.is_subtype_of(argument.shape):
-                return None
-        shape = self.reader.field(tensor).shape
+        needed = self.behind([tensor.op], lambda need: isinstance(need, tf.Operation))
         try:
-            lengths.arguments_of(shape)
+            for op in self.ops:
+                if op in needed and op in self.nodes and not self.sure.has_read(op):
+                    self.sure.read(op)
+            lengths.arguments_of(shape := self.sure.field(tensor).shape)
         except Unsupported:
             return None
         return shape
+
+    @cached_property
+    def sure(self) -> Reader:
+        return Reader(self._proven())
 
     def splitters(self) -> dict[tf.Operation, str]:
         """The ops on images that are left to TensorFlow, and why."""

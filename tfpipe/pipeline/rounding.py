@@ -40,10 +40,12 @@ def _is_part(op: tf.Operation) -> bool:
 
 
 def _regroups(op: tf.Operation) -> bool:
-    """As in (a + b) + c, a * c + b * c and a / sqrt(b)."""
-    if op.type not in (*_SUMS, "RealDiv", "Div"):
+    """As in (a + b) + c, (a * b) * c, a * c + b * c and a / sqrt(b)."""
+    if op.type not in (*_SUMS, "Mul", "RealDiv", "Div"):
         return False
     a, b = (before_identities(tensor).op for tensor in op.inputs)
+    if op.type == "Mul":
+        return "Mul" in (a.type, b.type)
     if op.type not in _SUMS:
         return bool(b.type == "Sqrt")
     if a.type == b.type and a.type in ("Mul", "RealDiv"):

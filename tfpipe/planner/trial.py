@@ -5,6 +5,7 @@ from tfpipe.rewriting import probe
 from tfpipe.rewriting.context import Context
 
 _CLEARLY_SLOWER = 0.85  # short trials differ by a tenth from run to run
+_SLOWEST_TIMED_S = 0.02  # for a batch; beside more work than this, a rewrite's overhead is lost
 
 
 class Trials:
@@ -31,6 +32,8 @@ class Trials:
 
     def is_slower(self, before: Pipeline, after: Pipeline) -> bool:
         """Only if two trials agree. Where nothing can be timed, a rewrite is trusted."""
+        if (self._seconds_each() or 0) > _SLOWEST_TIMED_S:
+            return False
         return all(
             (self.gain(before, after, again) or 1) < _CLEARLY_SLOWER for again in (False, True)
         )

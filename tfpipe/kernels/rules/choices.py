@@ -71,7 +71,7 @@ def _branch(node: Node, choice: Field, *operands: Field) -> list[Field]:
 
 
 def _read(node: Node, graph: tf.Graph, is_taken: Expr, operands: tuple[Field, ...]) -> list[Field]:
-    reader = Reader()
+    reader = Reader(None if node.may_guess else {})
     reader.fields.update(zip((own.ref() for own in graph.inputs), operands, strict=True))
     for op in graph.get_operations():
         is_message = op.type == "Const" and op.outputs[0].dtype == tf.string
@@ -79,7 +79,6 @@ def _read(node: Node, graph: tf.Graph, is_taken: Expr, operands: tuple[Field, ..
             inner = reader.read(op)
             node.require(*(~is_taken | requirement for requirement in inner.requirements))
             node.work, node.wasted = node.work + inner.work, node.wasted + inner.wasted
-            node.is_guessed = node.is_guessed or inner.is_guessed
             if not inner.is_exact:
                 raise Unsupported("its branches are compiled each by itself")
     return [reader.field(output) for output in graph.outputs]

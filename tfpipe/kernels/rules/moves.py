@@ -28,7 +28,7 @@ def _slice(node: Node, values: Field, *window: Field) -> Field:
         node.require(length <= whole - begin[axis])
         # A random box is drawn with its channels, and keeps them all.
         if axis == values.rank - 1 and length.known is None and _are_channels(whole, node):
-            length, node.is_guessed = node.same(length, whole), True
+            length = node.same(length, whole)
         begin[axis] = ZERO if length is whole else begin[axis]
         shape.append(length)
     return _offset(values, tuple(begin), tuple(shape))
@@ -37,7 +37,7 @@ def _slice(node: Node, values: Field, *window: Field) -> Field:
 def _are_channels(length: Expr, node: Node) -> bool:
     declared = node.op.outputs[0].shape
     is_open = declared.rank is None or declared.as_list()[-1] in (None, length.known)
-    return is_open and 0 < (length.known or 0) <= MOST_CHANNELS
+    return node.may_guess and is_open and 0 < (length.known or 0) <= MOST_CHANNELS
 
 
 @rule("StridedSlice")
@@ -193,7 +193,7 @@ def _pad(node: Node, values: Field, paddings: Field, fill: Field | None = None) 
     shape, before, after = _padded(node, values, paddings)
     blank = const(0, values.dtype) if fill is None else fill.scalar()
     if values.rank and _are_channels(values.shape[-1], node) and shape[-1].known is None:
-        shape[-1], node.is_guessed = node.same(shape[-1], values.shape[-1]), True
+        shape[-1] = node.same(shape[-1], values.shape[-1])
         before, after = (*before[:-1], ZERO), (*after[:-1], ZERO)
     axes = [a for a in range(values.rank) if before[a] is not ZERO or after[a] is not ZERO]
 

@@ -1,9 +1,11 @@
 """What a rule is, and how the rules of a graph's ops are composed.
 
-A rule must give the op's shape whenever the op succeeds, and require all that the op checks. It
-may require more. Where a requirement fails, TensorFlow's ops run, and raise their own error.
+A rule must require all that the op checks, and may require more. Where a requirement fails,
+TensorFlow's ops run, and raise their own error. Unless it may guess, a rule must also give the op's
+shape whenever the op succeeds, whatever it requires.
 """
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -49,11 +51,10 @@ def type_of(tensor: tf.Tensor) -> Type:
 class Node:
     """An op whose rule is being applied."""
 
-    def __init__(self, op: tf.Operation) -> None:
-        self.op = op
+    def __init__(self, op: tf.Operation, may_guess: bool) -> None:
+        self.op, self.may_guess = op, may_guess
         self.requirements: list[Expr] = []
         self.is_exact = True  # bit for bit
-        self.is_guessed = False  # so its shape holds only where its requirements do
         self.work = 0  # that the kernel takes over
         self.wasted = 0  # the cost of branches that are worked out and not taken
 
@@ -79,9 +80,7 @@ class Node:
         shape = []
         for lengths in zip(*padded, strict=True):
             distinct = [n for n in dict.fromkeys(lengths) if n is not ONE] or [ONE]
-            # TensorFlow would also stretch a length that turns out to be 1.
-            self.is_guessed |= len(distinct) > 1 and all(n.known is None for n in distinct)
-            shape.append(self.same(*distinct))
+            shape.append(self.same(*distinct) if self.may_guess else functools.reduce(_longer, distinct))
         return tuple(shape), [_stretched(field, tuple(shape)) for field in fields]
 
     def each(self, compute: Callable[..., Expr], *fields: Field, cost: int = 1) -> Field:
@@ -89,6 +88,11 @@ class Node:
         shape, parts = self.broadcast(*fields)
         cost += sum(field.cost for field in fields if field.is_large)
         return Field(self.dtype, shape, lambda i: compute(*(part.at(i) for part in parts)), cost)
+
+
+def _longer(a: Expr, b: Expr) -> Expr:
+    """TensorFlow also stretches a length that turns out to be 1."""
+    return expr.select(expr.equal(a, 1), b, a)
 
 
 def _stretched(field: Field, shape: Index) -> Field:
@@ -112,25 +116,28 @@ def within(index: Expr, length: Expr) -> Expr:
 class Reader:
     """Applies the rules of ops in turn. Any other tensor that they read becomes an argument."""
 
-    def __init__(self) -> None:
+    def __init__(self, proven: dict[Any, tf.TensorShape] | None = None) -> None:
+        """With the `proven` shapes of its arguments, it guesses nothing, and gives true shapes."""
+        self._proven = proven
         self.fields: dict[Any, Field] = {}
         self.arguments: dict[Buffer, tf.Tensor] = {}
 
     def field(self, tensor: tf.Tensor) -> Field:
         if tensor.ref() not in self.fields:
-            buffer = _argument(tensor)
+            buffer = _argument(tensor, self._proven)
             self.arguments[buffer], self.fields[tensor.ref()] = tensor, Field.of_buffer(buffer)
         return self.fields[tensor.ref()]
 
     def read(self, op: tf.Operation) -> Node:
-        found, node = RULES.get(op.type), Node(op)
+        found, node = RULES.get(op.type), Node(op, may_guess=self._proven is None)
         if found is None:
             raise Unsupported("it has no rule")
         # What an Assert would print is of no use here.
         inputs = [self.field(t) for t in (op.inputs[:1] if op.type == "Assert" else op.inputs)]
         made = found.run(node, *inputs)
         results = made if isinstance(made, list) else [made]
-        results = [_as_declared(node, f, t) for f, t in zip(results, op.outputs, strict=True)]
+        if node.may_guess:
+            results = [_as_declared(node, f, t) for f, t in zip(results, op.outputs, strict=True)]
         if any(field.is_large for field in (*inputs, *results)):
             node.work += found.work
         if rounding.may_be_regrouped(op):
@@ -148,23 +155,23 @@ class Reader:
             return False
         return True
 
+    def has_read(self, op: tf.Operation) -> bool:
+        return any(tensor.ref() in self.fields for tensor in op.outputs)
+
     def forget(self, op: tf.Operation) -> None:
         for tensor in op.outputs:
             self.fields.pop(tensor.ref(), None)
 
 
-def _argument(tensor: tf.Tensor) -> Buffer:
-    if tensor.shape.rank is None or tensor.shape.rank > MOST_AXES:
+def _argument(tensor: tf.Tensor, proven: dict[Any, tf.TensorShape] | None) -> Buffer:
+    shape = (proven or {}).get(tensor.ref(), tensor.shape)
+    if shape.rank is None or shape.rank > MOST_AXES:
         raise Unsupported("the rank of its input is not known")
-    buffer, lengths = Buffer(type_of(tensor)), tensor.shape.as_list()
-    if is_channel_count_guessed(tensor):
+    buffer, lengths = Buffer(type_of(tensor)), shape.as_list()
+    if proven is None and shape.rank in (3, 4) and lengths[-1] is None:
         lengths[-1] = _USUAL_CHANNELS
     buffer.shape = tuple(buffer.length(a) if n is None else const(n) for a, n in enumerate(lengths))
     return buffer
-
-
-def is_channel_count_guessed(argument: tf.Tensor) -> bool:
-    return (argument.shape.rank or 0) in (3, 4) and argument.shape.as_list()[-1] is None
 
 
 def _as_declared(node: Node, field: Field, tensor: tf.Tensor) -> Field:
@@ -177,7 +184,6 @@ def _as_declared(node: Node, field: Field, tensor: tf.Tensor) -> Field:
         if length is not None:
             if expr.equal(shape[axis], length) is FALSE:
                 raise Unsupported("its shape is not as declared")
-            node.is_guessed |= shape[axis].known is None and node.op.type != "EnsureShape"
             shape[axis] = node.same(shape[axis], const(length))
     if tuple(shape) == field.shape:
         return field

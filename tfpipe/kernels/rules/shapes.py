@@ -43,7 +43,8 @@ def _squeeze(node: Node, values: Field) -> Field:
     if not axes:
         axes = {axis for axis, length in enumerate(values.shape) if length is ONE}
         node.require(*(length > 1 for length in values.shape if length.known is None))
-        node.is_guessed = any(length.known is None for length in values.shape)
+        if not node.may_guess and any(length.known is None for length in values.shape):
+            raise Unsupported("its rank is not known")
     node.require(*(expr.equal(values.shape[axis], 1) for axis in sorted(axes)))
     kept = [axis for axis in range(values.rank) if axis not in axes]
     return values.moved([values.shape[axis] for axis in kept], lambda i: _spread(i, kept, values))
@@ -59,13 +60,15 @@ def _reshape(node: Node, values: Field, target: Field) -> Field:
     asked = target.lengths()
     given = [length for length in asked if length.known != -1]
     node.require(*(length > 0 for length in given))
-    node.is_guessed = any(length.known is None for length in given)  # it may turn out to be -1
     if len(asked) - len(given) > 1:
         raise Unsupported("its shape has two gaps")
     shape = tuple(_gap(values.shape, given) if n.known == -1 else n for n in asked)
+    if not node.may_guess:  # any length may turn out to be -1
+        gap = expr.product(values.shape) // abs(expr.product(asked))
+        shape = tuple(expr.select(n < 0, gap, n) if n.op != "length" else n for n in asked)
     node.require(expr.equal(expr.product(shape, I64), expr.product(values.shape, I64)))
     old, new = ([a for a, n in enumerate(s) if n is not ONE] for s in (values.shape, shape))
-    if len(old) == len(new) and all(
+    if node.may_guess and len(old) == len(new) and all(
         expr.equal(values.shape[a], shape[b]) is not expr.FALSE for a, b in zip(old, new, strict=True)
     ):  # as a rule, only to declare the shape
         node.require(*(expr.equal(values.shape[a], shape[b]) for a, b in zip(old, new, strict=True)))

@@ -22,7 +22,7 @@ from tfpipe.kernels.batches import Row
 from tfpipe.kernels.native import compiler
 from tfpipe.pipeline import places, shapes, surgery
 from tfpipe.pipeline.body import Body
-from tfpipe.pipeline.stages import Draw, Loop, Map, Pipeline, Stage, Way
+from tfpipe.pipeline.stages import Draw, Loop, Map, Pipeline, Placement, Stage, Way
 from tfpipe.rewriting import caching, maps
 from tfpipe.rewriting.rewrite import Applied, Outcome, Refused, Site, rewrite
 
@@ -40,7 +40,8 @@ def run(site: Site) -> Outcome:
             if site.settings.only is None and (reason := compiler.why_none()):
                 return Refused(reason)
             body = _fused(whole, pipeline.before(start), maps.may_round(site, end - 1), report)
-            stages = (replace(whole, body=body),) if len(report.kernels) > count else stages
+            if len(report.kernels) > count:
+                stages = (replace(whole, body=body, placement=_placement(whole, site)),)
         done = done.then(*stages)
     if not report.kernels:
         return None
@@ -58,6 +59,14 @@ def _candidate(run: Sequence[Stage]) -> Map | None:
     if is_pinned or not fuse.may_gain([op for body in bodies for op in body.ops]):
         return None
     return maps.joined(every)
+
+
+def _placement(stage: Map, site: Site) -> Placement:
+    """TensorFlow makes a pure map parallel by itself, but takes a kernel for state."""
+    options = site.context.options
+    is_allowed = False not in (options.experimental_optimization.map_parallelization, options.autotune.enabled)
+    was_made_parallel = is_allowed and stage.effects.is_pure and not stage.placement.is_parallel
+    return stage.placement.on_all_cores() if was_made_parallel else stage.placement
 
 
 def _fused(stage: Map, inputs: Pipeline, may_round: bool, report: fuse.Report) -> Body:
