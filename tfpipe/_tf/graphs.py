@@ -243,7 +243,8 @@ def copy_op(
         types = types if op.type == "Shape" else [dtype]
         attributes["T"] = tf.compat.v1.AttrValue(type=dtype.as_datatype_enum)
     with tf.device(op.device or None):
-        copy = graph.create_op(op.type, list(inputs), types, name=op.name, attrs=attributes)
+        # The public `create_op` spends more time on checking for deprecated arguments.
+        copy = graph._create_op_internal(op.type, list(inputs), types, name=op.name, attrs=attributes)
     # Or else a cond's branches would be made again from their definitions, without their lines.
     for name, branch in _traced_branches(op).items():
         setattr(copy, name, branch)

@@ -1,7 +1,7 @@
 """A cache in memory for each file, under a list of files that is shuffled or repeated."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 
 import tensorflow as tf
 
@@ -45,4 +45,5 @@ def cached_reader(
 
     spec = tf.data.DatasetSpec(tuple(specs))
     body = Body.trace(select, reader.body.input_specs, spec)
-    return replace(CachedReader(**vars(reader)), body=body, proven_specs=proven_specs)
+    settings = {each.name: getattr(reader, each.name) for each in fields(reader)}
+    return replace(CachedReader(**settings), body=body, proven_specs=proven_specs)

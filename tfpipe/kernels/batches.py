@@ -35,25 +35,37 @@ def empty(shape: tf.Tensor | Sequence[int], dtype: tf.DType) -> tf.Tensor:
         return tf.raw_ops.Empty(shape=shape, dtype=dtype)
 
 
+def boxed(flat: Sequence[tf.Tensor]) -> list[tf.Tensor]:
+    """An example as one reference. To batch those copies nothing, and any shapes will do."""
+    return [tf.raw_ops.OptionalFromValue(components=flat)]
+
+
+def unboxed(box: tf.Tensor, specs: Sequence[tf.TensorSpec]) -> list[tf.Tensor]:
+    types = [spec.dtype for spec in specs]
+    flat = tf.raw_ops.OptionalGetValue(optional=box, output_types=types, output_shapes=[None] * len(specs))
+    for tensor, spec in zip(flat, specs, strict=True):
+        tensor.set_shape(spec.shape)  # the op would check it, and the original did not
+    return list(flat)
+
+
 def loop(
-    each: Callable[[Sequence[tf.Tensor], Sequence[Row | None]], list[tf.Tensor]],
-    inputs: Sequence[tf.Tensor],
+    each: Callable[[tf.Tensor, Sequence[Row | None]], list[tf.Tensor]],
+    count: tf.Tensor,
     specs: Sequence[tf.TensorSpec],
     threads: int,
 ) -> list[tf.Tensor]:
-    """`each` is given an example, and the rows that it must fill. Its other results are stacked."""
-    count = tf.shape(inputs[0])[0]
+    """`each` is given a place, and the rows that it must fill. Its other results are stacked."""
     made = [empty([count, *s.shape], s.dtype) if can_be_row(s) else None for s in specs]
 
-    def step(place: tf.Tensor, *example: tf.Tensor) -> tuple[tf.Tensor, ...]:
-        results = each(example, [None if batch is None else Row(batch, place) for batch in made])
+    def step(place: tf.Tensor) -> tuple[tf.Tensor, ...]:
+        results = each(place, [None if batch is None else Row(batch, place) for batch in made])
         with tf.control_dependencies(results):
             others = (result for result, batch in zip(results, made, strict=True) if batch is None)
             return tf.identity(place), *others
 
     places, *stacked = tf.map_fn(
-        graphs.not_autographed(lambda given: step(*given)),
-        (tf.range(count), *inputs),
+        graphs.not_autographed(step),
+        tf.range(count),
         fn_output_signature=(tf.int32, *(spec for spec in specs if not can_be_row(spec))),
         parallel_iterations=threads,
     )

@@ -19,6 +19,7 @@ from tfpipe.kernels.fields import Buffer, Field, Unsupported
 from tfpipe.kernels.native import compiler, op, writer
 from tfpipe.kernels.program import Program, Result
 from tfpipe.kernels.rules import Reader
+from tfpipe.kernels.rules.rule import is_listed
 from tfpipe.pipeline.effects import KERNEL_SCOPE
 
 _MOST_NUMBERS = 2.0**30
@@ -77,7 +78,7 @@ class Kernel:
 
 def _is_argument(each: tf.Operation) -> bool:
     """A constant that is too large to be written into the code, or that only an Assert prints."""
-    return bool(each.type == "Const" and not Reader.can_read(each))
+    return bool(each.type == "Const" and not is_listed(each.outputs[0]))
 
 
 def _result(field: Field, row: Buffer | None) -> Result:

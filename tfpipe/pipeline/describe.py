@@ -14,8 +14,10 @@ from tfpipe.pipeline.stages import (
     BatchDraw,
     Cache,
     CachedReader,
+    Compiled,
     Draw,
     Filter,
+    Inline,
     Interleave,
     Map,
     Method,
@@ -61,6 +63,10 @@ def name_of(stage: Stage) -> str | None:
             return f"{name_of(stage.each)}, by batch"
         case Draw():
             return f"draw({telling_ops(stage.body)})"
+        case Compiled():
+            return f"map({telling_ops(stage.body)}){_threads(stage.placement.calls)}, compiled"
+        case Inline():
+            return "map(as a reference)"
         case Map():
             return f"map({telling_ops(stage.body)}){_threads(stage.placement.calls)}"
         case Cache():

@@ -104,7 +104,7 @@ def _may_claim(nodes: Any) -> bool:
 
 
 def _declared(pipeline: Pipeline) -> Specs:
-    return tuple(datasets.flat_specs(pipeline.build().element_spec))
+    return tuple(datasets.flat_specs(pipeline.sketch().element_spec))
 
 
 def _unknown(specs: Specs) -> Specs:

@@ -1,7 +1,6 @@
 """A Pipeline is a source and a list of stages. Each stage knows how to rebuild itself."""
 
 import enum
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -21,6 +20,11 @@ class Stage:
 
     def apply(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
         raise NotImplementedError
+
+    @cached_property
+    def sketches(self) -> dict[int, tuple[tf.data.Dataset, tf.data.Dataset]]:
+        """Each dataset that `Pipeline.sketch` has applied it to, and the result."""
+        return {}
 
 
 @dataclass(frozen=True, eq=False)
@@ -99,26 +103,14 @@ class Map(FunctionStage):
         )
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
-class Loop(Map):
-    """Does for each example of a batch what `each` did, so many at once."""
-
-    each: Body
-    threads: int
-    proven_inputs: Callable[[], tuple[tf.TensorSpec, ...]]
+@dataclass(frozen=True, eq=False)
+class Compiled(Map):
+    """Its kernels write into tensors that it has made, so no pass may take its body apart."""
 
 
 @dataclass(frozen=True, eq=False)
-class Draw(Map):
-    """The random ops of a map, which add their values to each element. It stays in order."""
-
-    needs_element: bool = True
-
-    @property
-    def effects(self) -> Effects:
-        """The draw pass has made sure that a generator may be moved on early."""
-        found = self.body.effects
-        return found & ~Effects.GENERATOR | Effects.SEEDED
+class Inline(Map):
+    """A map so small that it runs on the thread which asks for its result."""
 
     def apply(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
         return self._build(
@@ -128,7 +120,7 @@ class Draw(Map):
             f=self.body.function,
             preserve_cardinality=self.preserve_cardinality,
             force_synchronous=True,  # or TensorFlow's optimizer might make it parallel
-            # A hand-off to another thread costs more than a draw.
+            # A hand-off to another thread costs more than its work.
             use_inter_op_parallelism=not self._can_run_inline,
         )
 
@@ -138,6 +130,19 @@ class Draw(Map):
         ops = self.body.ops
         is_plain = not any(graphs.callee_names(op) or "GPU" in op.device for op in ops)
         return is_plain and not self.body.function.captured_inputs
+
+
+@dataclass(frozen=True, eq=False)
+class Draw(Inline):
+    """The random ops of a map, which add their values to each element. It stays in order."""
+
+    needs_element: bool = True
+
+    @property
+    def effects(self) -> Effects:
+        """The draw pass has made sure that a generator may be moved on early."""
+        found = self.body.effects
+        return found & ~Effects.GENERATOR | Effects.SEEDED
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -342,6 +347,15 @@ class Pipeline:
 
     def then(self, *stages: Stage) -> "Pipeline":
         return replace(self, stages=(*self.stages, *stages))
+
+    def sketch(self) -> tf.data.Dataset:
+        """To be asked for its types, length or options, and never run. Its stages are shared."""
+        dataset = self.source
+        for stage in self.stages:
+            if id(dataset) not in stage.sketches:
+                stage.sketches[id(dataset)] = dataset, stage.apply(dataset)
+            dataset = stage.sketches[id(dataset)][1]
+        return dataset
 
     def build(self) -> tf.data.Dataset:
         dataset = self.source

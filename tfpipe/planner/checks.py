@@ -28,7 +28,7 @@ class Broken(Exception):
 
 
 def require_same(before: Pipeline, after: Pipeline, length_too: bool = True) -> None:
-    old, new = before.build(), after.build()
+    old, new = before.sketch(), after.sketch()
     if old.element_spec != new.element_spec:
         raise Broken(f"the elements changed from {old.element_spec} to {new.element_spec}")
     if (

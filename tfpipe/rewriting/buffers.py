@@ -24,6 +24,11 @@ class Buffers:
     loop_bytes: int
 
     @property
+    def threads(self) -> int:
+        """For each batch that is being made, so that every core has work."""
+        return -(-limits.cores() // self.calls)
+
+    @property
     def making_bytes(self) -> int:
         return self.calls * self.call_bytes + self.loop_bytes
 
@@ -53,7 +58,7 @@ def with_inputs(site: Site, inputs: Pipeline) -> Buffers | None:
 def result_bytes(site: Site, index: int) -> int:
     """Of one result of the stage at `index`. One of unknown shape is taken to be as at the end."""
     pipeline = site.pipeline.before(index + 1)
-    if known := static_bytes(datasets.flat_specs(pipeline.build().element_spec)):
+    if known := static_bytes(datasets.flat_specs(pipeline.sketch().element_spec)):
         return known
     is_batch = any(is_method(stage, "batch", "padded_batch") for stage in pipeline.stages)
     return max(

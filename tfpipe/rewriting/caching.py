@@ -62,7 +62,7 @@ def why_no_key(pipeline: Pipeline, start: int) -> str | None:
 
 def checkpointable(pipeline: Pipeline) -> list[Method]:
     """TensorFlow refuses to save an iterator with a table or a copy. Neither needs saving."""
-    chosen = datasets.options(built := pipeline.build()).experimental_external_state_policy
+    chosen = datasets.options(built := pipeline.sketch()).experimental_external_state_policy
     if chosen is not None or (pipeline.effects.has_state and not datasets.can_be_saved(built)):
         return []
     options = tf.data.Options()

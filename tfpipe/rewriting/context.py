@@ -42,7 +42,7 @@ class Context:
 
     @cached_property
     def options(self) -> tf.data.Options:
-        return datasets.options(self.original.build())
+        return datasets.options(self.original.sketch())
 
     @cached_property
     def is_read_again(self) -> bool:
@@ -79,7 +79,7 @@ class Context:
     def _static_sizes(self) -> list[int | None]:
         stages = self.original.stages
         rows = next((batch_size(stage) for stage in reversed(stages) if _batches(stage)), None)
-        specs = datasets.flat_specs(self.original.build().element_spec)
+        specs = datasets.flat_specs(self.original.sketch().element_spec)
         return [static_bytes([_filled(spec, rows)]) for spec in specs]
 
     @property

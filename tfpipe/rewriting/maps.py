@@ -15,6 +15,7 @@ from tfpipe.pipeline.stages import (
     Way,
     constant,
     is_method,
+    only_reorders,
 )
 from tfpipe.rewriting import probe
 from tfpipe.rewriting.rewrite import Site
@@ -75,6 +76,21 @@ def first_batch(pipeline: Pipeline) -> int | None:
 
 def has_map_before_batch(pipeline: Pipeline) -> bool:
     return any(isinstance(stage, Map) for stage in pipeline.stages[: first_batch(pipeline) or 0])
+
+
+def movable(pipeline: Pipeline, end: int) -> list[int]:
+    """The indices of the maps that might move, with all that follow them, behind the batch."""
+    found: list[int] = []
+    for index in reversed(range(end)):
+        stage = pipeline.stages[index]
+        if isinstance(stage, Map):
+            keeps_its_threads = not stage.effects.is_orderless or stage.placement.way is Way.WAITING
+            if keeps_its_threads:
+                return found or [index]
+            found.insert(0, index)
+        elif not only_reorders(stage):
+            break
+    return found
 
 
 def may_round(site: Site, index: int) -> bool:

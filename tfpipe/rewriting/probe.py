@@ -116,7 +116,7 @@ def length(pipeline: Pipeline) -> int | None:
     """How many elements one pass holds, where TensorFlow knows without reading them."""
     if not can_run(pipeline):
         return None
-    count = one_pass(pipeline).build().cardinality()
+    count = one_pass(pipeline).sketch().cardinality()
     found = (
         [count] if tf.executing_eagerly() else running.first(tf.data.Dataset.from_tensors(count))
     )
@@ -184,7 +184,7 @@ def _on_one_thread(stage: Stage) -> Stage:
 
 
 def element_bytes(pipeline: Pipeline) -> float | None:
-    known = static_bytes(datasets.flat_specs(pipeline.build().element_spec))
+    known = static_bytes(datasets.flat_specs(pipeline.sketch().element_spec))
     if known is not None:
         return known
     return None if (found := sample(pipeline)) is None else found.mean_bytes

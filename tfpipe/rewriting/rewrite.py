@@ -4,11 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tfpipe.kernels.native import compiler
 from tfpipe.pipeline.dispatcher import Service
 from tfpipe.pipeline.stages import Map, Pipeline
 from tfpipe.rewriting.context import Context
 
 _DEFAULT_BUFFER_BYTES = 512_000_000
+_COMPILING = ("kernel", "kernel loop")
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,11 @@ class Settings:
     service: Service | None = None
     # To make an earlier plan again: the passes that it had. Nothing is then dropped as too slow.
     only: frozenset[str] | None = None
+
+    @property
+    def may_compile(self) -> bool:
+        """An earlier plan is made again even where its kernels cannot run, since its ops can."""
+        return compiler.why_none() is None if self.only is None else not self.only.isdisjoint(_COMPILING)
 
     @property
     def buffer_bytes(self) -> int:

@@ -16,7 +16,7 @@ def _offset(values: Field, begin: Index, shape: Index) -> Field:
     return values.moved(shape, lambda index: tuple(map(Expr.__add__, index, begin)))
 
 
-@rule("Slice")
+@rule("Slice", work=2)
 def _slice(node: Node, values: Field, *window: Field) -> Field:
     begin, size = (list(each.lengths()) for each in window)
     if not values.rank == len(begin) == len(size):

@@ -15,7 +15,7 @@ import tensorflow as tf
 
 from tfpipe.kernels import expr
 from tfpipe.kernels.expr import FALSE, ONE, TRUE, Expr, Type, const
-from tfpipe.kernels.fields import Buffer, Field, Index, Unsupported
+from tfpipe.kernels.fields import MOST_LISTED, Buffer, Field, Index, Unsupported
 from tfpipe.pipeline import rounding
 
 MOST_AXES = 6
@@ -40,6 +40,11 @@ def rule(*op_types: str, work: int = 1) -> Callable[[Any], Any]:
         return run
 
     return register
+
+
+def is_listed(constant: tf.Tensor) -> bool:
+    """Whether its numbers are written into the code."""
+    return constant.dtype in _TYPES and constant.shape.num_elements() <= MOST_LISTED
 
 
 def type_of(tensor: tf.Tensor) -> Type:
@@ -146,14 +151,6 @@ class Reader:
             raise Unsupported("its rounding is up to TensorFlow")
         self.fields.update((t.ref(), f) for t, f in zip(op.outputs, results, strict=True))
         return node
-
-    @classmethod
-    def can_read(cls, op: tf.Operation) -> bool:
-        try:
-            cls().read(op)
-        except Unsupported:
-            return False
-        return True
 
     def has_read(self, op: tf.Operation) -> bool:
         return any(tensor.ref() in self.fields for tensor in op.outputs)

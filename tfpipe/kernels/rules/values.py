@@ -9,8 +9,8 @@ import tensorflow as tf
 
 from tfpipe.kernels import expr
 from tfpipe.kernels.expr import F32, F64, I32, I64, U8, Expr, const, select
-from tfpipe.kernels.fields import MOST_LISTED, Field, Unsupported
-from tfpipe.kernels.rules.rule import Node, rule
+from tfpipe.kernels.fields import Field, Unsupported
+from tfpipe.kernels.rules.rule import Node, is_listed, rule
 
 
 def _shift(op: str) -> Callable[[Expr, Expr], Expr]:
@@ -126,8 +126,8 @@ def _exp2(x: Expr) -> Expr:
 
 @rule("Const", work=0)
 def _constant(node: Node) -> Field:
-    if node.op.outputs[0].shape.num_elements() > MOST_LISTED:
-        raise Unsupported("it is large")
+    if not is_listed(node.op.outputs[0]):
+        raise Unsupported("it is large, or not numbers")
     return Field.of_array(np.asarray(tf.get_static_value(node.op.outputs[0]), node.dtype))
 
 

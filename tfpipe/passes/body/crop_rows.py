@@ -9,6 +9,7 @@ import tensorflow as tf
 
 from tfpipe.pipeline import crops
 from tfpipe.pipeline.body import Body, Copier
+from tfpipe.pipeline.stages import Map
 from tfpipe.rewriting import maps
 from tfpipe.rewriting.rewrite import Applied, Outcome, Site, rewrite
 
@@ -16,10 +17,17 @@ _SMALLEST_CROP = 4096  # numbers; below this the extra ops cost more than they s
 
 
 @rewrite("crop rows", "a row is copied at once")
-def run(site: Site) -> Outcome:
-    pipeline = site.pipeline
-    rewritten = maps.rewrite_each_run(pipeline, {"Slice"}, _rewrite)
+def on_workers(site: Site) -> Outcome:
+    rewritten = maps.rewrite_each_run(site.pipeline, {"Slice"}, _rewrite)
     return None if rewritten is None else Applied(rewritten, "crop by rows")
+
+
+@rewrite(on_workers.name, on_workers.helps_because)
+def run(site: Site) -> Outcome:
+    """A kernel does better."""
+    bodies = (stage.body for stage in site.pipeline.stages if isinstance(stage, Map))
+    has_crop = any(_gains(op) for body in bodies for op in body.ops)
+    return on_workers(site) if has_crop and not site.settings.may_compile else None
 
 
 def _gains(op: tf.Operation) -> bool:

@@ -4,15 +4,17 @@
 
 It applies where nothing but the crop reads the decoded pixels. Other formats, and files that are
 cut short, are decoded whole as before. Damage below the crop goes unnoticed, so it refuses under
-`ignore_errors`, which would have dropped that example.
+`ignore_errors`, which would have dropped that example. With `approximate=True`, a crop that is then
+resized is decoded at the least scale that leaves it as large as the result.
 """
 
+import functools
 from typing import Any
 
 import tensorflow as tf
 
 from tfpipe._tf import graphs
-from tfpipe.pipeline import crops, jpegs
+from tfpipe.pipeline import jpegs
 from tfpipe.pipeline.body import Body, Copier, static_bytes
 from tfpipe.pipeline.stages import Map, Pipeline
 from tfpipe.rewriting import maps
@@ -35,11 +37,10 @@ def _decodes_and_slices(pipeline: Pipeline) -> bool:
     "the crop discards the other pixels",
     ERRORS_PROPAGATE,
     looks_for=_decodes_and_slices,
-    may_not_pay=True,
 )
 def run(site: Site) -> Outcome:
     pipeline = site.pipeline
-    rewritten = maps.rewrite_each_run(pipeline, jpegs.DECODERS, _rewrite)
+    rewritten = maps.rewrite_each_run(pipeline, jpegs.DECODERS, lambda b: _rewrite(b, site))
     return None if rewritten is None else Applied(rewritten, "decode only the crop")
 
 
@@ -58,10 +59,10 @@ def cropped_decodes(body: Body) -> dict[tf.Operation, list[tf.Operation]]:
     return found
 
 
-def _rewrite(body: Body) -> Body | None:
+def _rewrite(body: Body, site: Site) -> Body | None:
     if not (decodes := cropped_decodes(body)):
         return None
-    return body.rewritten(lambda body, flat: _Cropping(body, flat, decodes))
+    return body.rewritten(lambda body, flat: _Cropping(body, flat, decodes, site.settings.approximate))
 
 
 class _Image:
@@ -72,38 +73,49 @@ class _Image:
         self._settings: dict[str, Any] = jpegs.settings(decode) or {}
 
         def header() -> tuple[tf.Tensor, tf.Tensor]:
-            size = tf.image.extract_jpeg_shape(encoded)[:2]
-            return tf.zeros([0, 0, 0], tf.uint8), tf.concat([size, [self._settings["channels"]]], 0)
+            return tf.zeros([0, 0, 0], tf.uint8), jpegs.shape_in_header(decode, encoded)
 
         def whole() -> tuple[tf.Tensor, tf.Tensor]:
             (pixels,) = graphs.copy_op(decode, [encoded]).outputs
             return pixels, tf.shape(pixels)
 
+        self._declared = [None, None, decode.outputs[0].shape[2]]
         self._pixels, self.shape = tf.cond(self._is_jpeg, header, whole)
         self.shape.set_shape([3])
 
-    def crop(self, op: tf.Operation, begin: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
-        begin, size = tf.cast(begin, tf.int32), tf.cast(size, tf.int32)
+    def around(self, begin: tf.Tensor, size: tf.Tensor, target: list[int] | None) -> list[tf.Tensor]:
+        """Some pixels, and the window in them that is the crop."""
 
-        def decode_window() -> tf.Tensor:
+        def decoded(ratio: int, end: tf.Tensor) -> list[tf.Tensor]:
+            scale, start, shape, length = [ratio, ratio, 1], begin, self.shape, size
+            if ratio > 1:
+                start, end, shape = begin // scale, -(-end // scale), -(-shape // scale)
+                length = end - start
+            low = tf.maximum(start[:2] - _MARGIN, 0)
+            window = tf.concat([low, tf.minimum(end[:2] + _MARGIN, shape[:2]) - low], 0)
+            pixels = tf.image.decode_and_crop_jpeg(self._encoded, window, ratio=ratio, **self._settings)
+            return [pixels, start - tf.pad(low, [[0, 1]]), length]
+
+        def of_jpeg() -> list[tf.Tensor]:
             end = tf.where(size < 0, self.shape, begin + size)
-            low = tf.maximum(begin[:2] - _MARGIN, 0)
-            window = tf.concat([low, tf.minimum(end[:2] + _MARGIN, self.shape[:2]) - low], 0)
-            pixels = tf.image.decode_and_crop_jpeg(self._encoded, window, **self._settings)
-            inside = begin - tf.pad(low, [[0, 1]])
-            if crops.is_image_crop(op):
-                return crops.by_rows(pixels, inside, size)
-            return tf.slice(pixels, inside, size)
+            if target is None:
+                return decoded(1, end)
+            # A window that is wrong must fail as it did.
+            is_inside = tf.reduce_all((begin >= 0) & (end <= self.shape) & (size >= -1))
+            choice = tf.where(is_inside, jpegs.halvings((end - begin)[:2], target), 0)
+            return list(tf.switch_case(choice, [functools.partial(decoded, r, end) for r in jpegs.RATIOS]))
 
-        return tf.cond(self._is_jpeg, decode_window, lambda: tf.slice(self._pixels, begin, size))
+        found = list(tf.cond(self._is_jpeg, of_jpeg, lambda: [self._pixels, begin, size]))
+        found[0].set_shape(self._declared)
+        return found
 
 
 class _Cropping(Copier):
     def __init__(
-        self, body: Body, flat: list[tf.Tensor], decodes: dict[tf.Operation, list[tf.Operation]]
+        self, body: Body, flat: list[tf.Tensor], decodes: dict[tf.Operation, list[tf.Operation]], may_scale: bool
     ) -> None:
         super().__init__(body, flat)
-        self._decodes = decodes
+        self._decodes, self._may_scale = decodes, may_scale
         self._image_read_by: dict[tf.Operation, _Image] = {}
 
     def copy(self, op: tf.Operation) -> None:
@@ -116,5 +128,7 @@ class _Cropping(Copier):
         elif op.type == "Shape":
             self.set(op, tf.cast(self._image_read_by[op].shape, op.outputs[0].dtype))
         elif op.type == "Slice":
+            target = jpegs.resized_to(op.outputs[0], self.body) if self._may_scale else None
             with self.after_checks_of(op):
-                self.set(op, self._image_read_by[op].crop(op, *map(self.value, op.inputs[1:])))
+                window = (tf.cast(self.value(tensor), tf.int32) for tensor in op.inputs[1:])
+                self.set(op, tf.slice(*self._image_read_by[op].around(*window, target=target)))

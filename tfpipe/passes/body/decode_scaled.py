@@ -16,9 +16,6 @@ from tfpipe.pipeline.body import Body, Copier
 from tfpipe.rewriting import maps
 from tfpipe.rewriting.rewrite import Applied, Outcome, Requirement, Site, rewrite
 
-_RESIZES = {"ResizeBilinear", "ResizeBicubic", "ResizeArea"}
-_ON_THE_WAY = {"Identity", "ExpandDims", "Cast", "Mul", "RealDiv"}
-
 
 @rewrite(
     "reduced scale",
@@ -34,21 +31,7 @@ def run(site: Site) -> Outcome:
 def _target(decode: tf.Operation, body: Body) -> list[int] | None:
     if decode in body.constants or jpegs.settings(decode) is None:
         return None
-    users = jpegs.users(decode.outputs[0], body.ops, through=_ON_THE_WAY)
-    passing = [user for user in users if user.type in _ON_THE_WAY]
-    reads = [user for user in users if user not in passing]
-    if (
-        len(reads) != 1
-        or reads[0].type not in _RESIZES
-        or any(t.op in passing for t in body.outputs)
-    ):
-        return None
-    for op in passing:
-        others = [tensor for tensor in op.inputs if tensor.op not in (decode, *passing)]
-        if len(op.inputs) - len(others) > 1 or any(tensor.shape != [] for tensor in others):
-            return None
-    size = tf.get_static_value(reads[0].inputs[1])
-    return None if size is None or decode.outputs[0].shape[:2].num_elements() else size.tolist()
+    return jpegs.resized_to(decode.outputs[0], body)
 
 
 def _rewrite(body: Body) -> Body | None:
@@ -68,8 +51,7 @@ def _rewrite(body: Body) -> Body | None:
 
 def _decode(op: tf.Operation, encoded: tf.Tensor, target: list[int]) -> tf.Tensor:
     def halvings() -> tf.Tensor:
-        spare = tf.reduce_min(tf.image.extract_jpeg_shape(encoded)[:2] // target)
-        return tf.reduce_sum(tf.cast(spare >= [2, 4, 8], tf.int32))
+        return jpegs.halvings(tf.image.extract_jpeg_shape(encoded)[:2], target)
 
     def scaled(ratio: int) -> tf.Tensor:
         if ratio == 1:
@@ -77,4 +59,4 @@ def _decode(op: tf.Operation, encoded: tf.Tensor, target: list[int]) -> tf.Tenso
         return tf.raw_ops.DecodeJpeg(contents=encoded, ratio=ratio, **(jpegs.settings(op) or {}))
 
     choice = tf.cond(jpegs.is_whole(encoded), halvings, lambda: 0)
-    return tf.switch_case(choice, [functools.partial(scaled, ratio) for ratio in (1, 2, 4, 8)])
+    return tf.switch_case(choice, [functools.partial(scaled, ratio) for ratio in jpegs.RATIOS])

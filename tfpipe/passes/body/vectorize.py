@@ -50,8 +50,8 @@ def run(site: Site) -> Outcome:
         )
         body = vectorize.over_batch(
             whole,
-            datasets.flat_specs(batches.build().element_spec),
-            pipeline.before(end + 1).build().element_spec,
+            datasets.flat_specs(batches.sketch().element_spec),
+            pipeline.before(end + 1).sketch().element_spec,
             may_round=maps.may_round(site, end),
         )
         if body is None or (growth := maps.shuffle_growth(site, start, end)) is None:

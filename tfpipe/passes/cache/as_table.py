@@ -105,7 +105,7 @@ def run(site: Site) -> Outcome:
 
     columns = batch_specs(head.output_specs)
     decode = vectorize.over_batch(head, batch_specs(head.input_specs), columns)
-    batch_spec = pipeline.before(end + 1).build().element_spec
+    batch_spec = pipeline.before(end + 1).sketch().element_spec
     rows = datasets.flat_specs(batch_spec)[0].shape.as_list()[0]
     finish_batch = vectorize.over_batch(
         widen_last.late(finish) or finish,

@@ -61,7 +61,7 @@ def run(site: Site) -> Outcome:
     if not isinstance(span, remote_span.Span):
         return span
     listing, sent = pipeline.before(span.start), pipeline.stages[span.start : span.end]
-    specs = datasets.flat_specs(listing.build().element_spec)
+    specs = datasets.flat_specs(listing.sketch().element_spec)
     is_file_list = isinstance(sent[0], Interleave) and [s.dtype for s in specs] == [tf.string]
     if not is_file_list and not all(map(_is_fixed, specs)):
         return Refused("the inputs of its costly map differ in shape, so they cannot be listed")
@@ -70,7 +70,7 @@ def run(site: Site) -> Outcome:
     early, work = _shared_out(made.stages[span.start :])
     work += [Method("ignore_errors")] * site.context.errors_are_skipped
     is_numbered = not site.context.errors_are_skipped and not any(map(_changes_count, work))
-    results = datasets.flat_specs(made.build().element_spec)
+    results = datasets.flat_specs(made.sketch().element_spec)
     tuned = _for_workers(listing, work, _chunk(made, results), is_numbered, site)
     length = probe.length(listing)
     most = min(_LONGEST_LIST, _LIST_BYTES // (probe.element_bytes(listing) or _GUESSED_BYTES))
@@ -118,7 +118,7 @@ def _cut(pipeline: Pipeline, start: int) -> tuple[Pipeline, Map]:
     last = [s for s in takewhile(_is_map, pipeline.stages[start:][::-1]) if isinstance(s, Map)][
         ::-1
     ]
-    spec = pipeline.build().element_spec
+    spec = pipeline.sketch().element_spec
     choices = [(pipeline, Map(Body.trace(lambda flat: flat, datasets.flat_specs(spec), spec)))]
     if last:
         upstream, whole = pipeline.before(-len(last)), maps.joined(last)
@@ -179,14 +179,14 @@ def _for_workers(
         source, work = source.enumerate(), list(map(remote.numbered, work))
     else:  # sparse and ragged tensors travel as the plain ones that encode them
         flat = datasets.flat_specs(
-            Pipeline(source, Effects.VARIES, tuple(work)).build().element_spec
+            Pipeline(source, Effects.VARIES, tuple(work)).sketch().element_spec
         )
         work = [*work, Map(Body.trace(lambda same: same, flat, tuple(flat)))]
     chunked = Pipeline(source, Effects.VARIES, (*work, Method("batch", {"batch_size": chunk})))
     if chunk > 1:  # as a branch, so that nothing is rounded otherwise for the maps that follow
         context = replace(site.context, original=chunked, is_branch=True)
         chunked = _rewritten(
-            Site(chunked, site.settings, context), vectorize.run, crop_rows.run, batch_map.run
+            Site(chunked, site.settings, context), vectorize.run, crop_rows.on_workers, batch_map.run
         )
     return list(map(_on_any_machine, chunked.stages))
 

@@ -68,8 +68,8 @@ def run(site: Site) -> Outcome:
         return list(map(dict(zip([*_inputs(draw.body), *ops], values, strict=True)).get, drawn))
 
     batches = pipeline.before(start).then(*stages[start + 1 : end + 1])
-    specs = datasets.flat_specs(batches.build().element_spec)
-    body = Body.trace(for_batch, specs, pipeline.before(end + 1).build().element_spec)
+    specs = datasets.flat_specs(batches.sketch().element_spec)
+    body = Body.trace(for_batch, specs, pipeline.before(end + 1).sketch().element_spec)
     moved = BatchDraw(body, preserve_cardinality=draw.preserve_cardinality, each=draw)
     return Applied(batches.then(moved, *stages[end + 1 :]), "one draw per batch")
 

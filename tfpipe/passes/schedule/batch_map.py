@@ -11,16 +11,14 @@ A map crosses a shuffle only if the shuffle's buffer does not grow much. Maps wi
 sparse or ragged elements, are left alone.
 """
 
-import functools
 from dataclasses import replace
 
 import tensorflow as tf
 
 from tfpipe._tf import datasets
-from tfpipe.hardware import limits
 from tfpipe.pipeline import batched, shapes, surgery
 from tfpipe.pipeline.body import Body, static_bytes
-from tfpipe.pipeline.stages import Loop, Map, Pipeline, Placement, Way, only_reorders
+from tfpipe.pipeline.stages import Map, Pipeline, Placement, Way
 from tfpipe.rewriting import buffers, maps
 from tfpipe.rewriting.buffers import Buffers
 from tfpipe.rewriting.rewrite import (
@@ -47,7 +45,7 @@ def run(site: Site) -> Outcome:
     pipeline = site.pipeline
     end, stages = maps.first_batch(pipeline), pipeline.stages
     assert end is not None
-    starts = _movable(pipeline, end)
+    starts = maps.movable(pipeline, end)
     for start in starts:
         moved = [stage for stage in stages[start:end] if isinstance(stage, Map)]
         inputs = pipeline.before(start)
@@ -75,39 +73,20 @@ def _moved(site: Site, start: int, end: int, looping: Buffers | None, growth: in
     batches = pipeline.before(start).then(*kept, *crossed, stages[end])
     room = looping or buffers.plan(site)
 
-    threads = -(-limits.cores() // room.calls)
-
     def per_batch(flat: list[tf.Tensor]) -> list[tf.Tensor]:
-        return arithmetic.apply(batched.loop(head, flat, threads) if looping else flat)
+        return arithmetic.apply(batched.loop(head, flat, room.threads) if looping else flat)
 
     body = Body.trace(
         per_batch,
-        datasets.flat_specs(batches.build().element_spec),
-        pipeline.before(end + 1).build().element_spec,
+        datasets.flat_specs(batches.sketch().element_spec),
+        pipeline.before(end + 1).sketch().element_spec,
     )
-    settings = body, Placement.by_batch(room.calls), keeps_length
-    proven = functools.partial(shapes.proven, pipeline.before(start))
-    mapped = Loop(*settings, each=whole, threads=threads, proven_inputs=proven) if looping else Map(*settings)
+    mapped = Map(body, Placement.by_batch(room.calls), keeps_length)
     return Applied(
         batches.then(mapped, *stages[end + 1 :]),
         "one map call per batch" if looping else "arithmetic per batch",
         buffer_bytes=room.making_bytes + growth,
     )
-
-
-def _movable(pipeline: Pipeline, end: int) -> list[int]:
-    """The indices of the maps that might move, with all that follow them, behind the batch."""
-    found: list[int] = []
-    for index in reversed(range(end)):
-        stage = pipeline.stages[index]
-        if isinstance(stage, Map):
-            keeps_its_threads = not stage.effects.is_orderless or stage.placement.way is Way.WAITING
-            if keeps_its_threads:
-                return found or [index]
-            found.insert(0, index)
-        elif not only_reorders(stage):
-            break
-    return found
 
 
 def _is_dense(specs: list[tf.TensorSpec]) -> bool:
