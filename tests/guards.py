@@ -32,8 +32,11 @@ GUARDS = [
     ("passes/body/widen_last.py", " or t.shape != []", "", "test_only_moves_overtake_the_cast"),
     ("passes/body/vectorize.py", "not shapes.hold(inputs)", "False", "test_the_result_is_the_originals"),
     ("pipeline/vectorize.py", "    if not checks:", "    if True:", "test_raw_records_of_unequal_length"),
-    ("pipeline/rounding.py", "return True", "pass", "test_a_warp_that_is_cast_to_bytes_stays"),
-    ("pipeline/batched.py", "or follows_product", "", "test_arithmetic_by_batch_is_exact_for_every_byte"),
+    ("pipeline/rounding.py", "if not is_float or op.type", "if op.type", "test_a_mean_that_is_cast_to_bytes_is_left"),
+    ("pipeline/rounding.py", 'return "Mul" in (a.type, b.type)', "return False", "test_products_that_tensorflow_regroups_are_left_ahead_of_a_cast"),
+    ("rewriting/maps.py", "or rounding.is_magnified(stage.body.ops, floats)", "", "test_a_mean_is_left_if_a_later_map_rounds"),
+    ("kernels/accesses.py", 'expr.node("umin", I32, place, last)', "place", "test_a_place_outside_the_image_is_never_read"),
+    ("kernels/native/store.py", "if seal == _seal(key, code) else", "if True else", "test_damaged_code_is_not_loaded"),
     ("cache/gate.py", "    tf.io.gfile.remove(_GATE)\n", "", "test_a_job_that_ends_while_the_cache_fills_exits"),
 ]  # fmt: skip
 

@@ -118,7 +118,9 @@ def augment(image: tf.Tensor) -> tf.Tensor:
         changes = _changes(tf.where(tf.random.uniform([]) < 0.5, -STRENGTH, STRENGTH))
         chosen = tf.random.uniform([], 0, len(changes), tf.int32)
         for place, change in enumerate(changes):
-            image = tf.cond(tf.equal(chosen, place), lambda c=change, x=image: c(x), lambda x=image: x)
+            image = tf.cond(
+                tf.equal(chosen, place), lambda c=change, x=image: c(x), lambda x=image: x
+            )
             image.set_shape([recipe.SIZE, recipe.SIZE, 3])
     return (tf.cast(image, tf.float32) / 255 - recipe.MEAN) / recipe.STD
 
@@ -126,5 +128,8 @@ def augment(image: tf.Tensor) -> tf.Tensor:
 by_guide = recipe.with_augmentation(augment)
 
 WORKLOAD = Workload(
-    recipe.EXAMPLES, recipe.BATCH_SIZE, recipe.write, {"guide": by_guide, **tfpipe_variants(by_guide)}
+    recipe.EXAMPLES,
+    recipe.BATCH_SIZE,
+    recipe.write,
+    {"guide": by_guide, **tfpipe_variants(by_guide)},
 )

@@ -35,17 +35,17 @@ def crop_and_flip(image: tf.Tensor) -> tf.Tensor:
     return tf.image.random_flip_left_right(tf.image.resize(image, [SIZE, SIZE]))
 
 
-def _augment(image: tf.Tensor) -> tf.Tensor:
+def augment(image: tf.Tensor) -> tf.Tensor:
     image = tf.image.random_brightness(crop_and_flip(image) / 255, JITTER / 2)
     image = tf.image.random_saturation(image, 1 - JITTER, 1 + JITTER)
     image = tf.image.random_contrast(image, 1 - JITTER, 1 + JITTER)
     return (tf.clip_by_value(image, 0, 1) - MEAN) / STD
 
 
-def with_augmentation(augment: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[Path], Any]:
+def with_augmentation(change: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[Path], Any]:
     def load(record: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         features = tf.io.parse_single_example(record, pictures.RECORD)
-        return augment(tf.io.decode_jpeg(features["image"], channels=3)), features["label"]
+        return change(tf.io.decode_jpeg(features["image"], channels=3)), features["label"]
 
     def by_guide(folder: Path) -> tf.data.Dataset:
         records = guide.records(files(folder, "*.tfrecord"), tf.data.TFRecordDataset)
@@ -55,7 +55,7 @@ def with_augmentation(augment: Callable[[tf.Tensor], tf.Tensor]) -> Callable[[Pa
     return by_guide
 
 
-by_guide = with_augmentation(_augment)
+by_guide = with_augmentation(augment)
 
 
 def by_dali(folder: Path) -> Iterator[Any]:
@@ -90,8 +90,8 @@ def by_torchvision(folder: Path) -> Iterator[Any]:
         v2.ToDtype(torch.float32, scale=True),
         v2.Normalize(MEAN, STD),
     ]
-    augment = v2.Compose(steps)
-    return loaders.batches(folder, lambda path: augment(io.decode_image(path)), BATCH_SIZE)
+    change = v2.Compose(steps)
+    return loaders.batches(folder, lambda path: change(io.decode_image(path)), BATCH_SIZE)
 
 
 def by_albumentations(folder: Path) -> Iterator[Any]:
@@ -107,10 +107,10 @@ def by_albumentations(folder: Path) -> Iterator[Any]:
         a.ColorJitter(brightness=jitter, contrast=jitter, saturation=jitter, hue=(0, 0), p=1),
         a.Normalize(MEAN, STD),
     ]
-    augment = a.Compose(steps)
+    change = a.Compose(steps)
 
     def load(path: str) -> Any:
-        return augment(image=cv2.imread(path, cv2.IMREAD_COLOR_RGB))["image"]
+        return change(image=cv2.imread(path, cv2.IMREAD_COLOR_RGB))["image"]
 
     return loaders.batches(folder, load, BATCH_SIZE)
 

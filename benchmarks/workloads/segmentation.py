@@ -11,10 +11,12 @@ from benchmarks.workloads.masks import BATCH_SIZE, EXAMPLES, write
 SIZE, IGNORED = 320, 255
 
 
-def _load(image_path: tf.Tensor, mask_path: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+def load(image_path: tf.Tensor, mask_path: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
     image = tf.io.decode_jpeg(tf.io.read_file(image_path), channels=3)
     mask = tf.cast(tf.io.decode_png(tf.io.read_file(mask_path), channels=1), tf.int32)
-    size = tf.cast(tf.cast(tf.shape(image)[:2], tf.float32) * tf.random.uniform([], 0.5, 2), tf.int32)
+    size = tf.cast(
+        tf.cast(tf.shape(image)[:2], tf.float32) * tf.random.uniform([], 0.5, 2), tf.int32
+    )
     image, mask = tf.image.resize(image, size) / 255, tf.image.resize(mask, size, "nearest")
 
     height, width = tf.maximum(size[0], SIZE), tf.maximum(size[1], SIZE)
@@ -34,7 +36,7 @@ def _load(image_path: tf.Tensor, mask_path: tf.Tensor) -> tuple[tf.Tensor, tf.Te
 
 def by_guide(folder: Path) -> tf.data.Dataset:
     pairs = guide.shuffled((files(folder, "*.jpg"), files(folder, "*.png"))).repeat()
-    return pairs.map(_load, guide.AUTOTUNE).batch(BATCH_SIZE).prefetch(guide.AUTOTUNE)
+    return pairs.map(load, guide.AUTOTUNE).batch(BATCH_SIZE).prefetch(guide.AUTOTUNE)
 
 
 WORKLOAD = Workload(EXAMPLES, BATCH_SIZE, write, {"guide": by_guide, **tfpipe_variants(by_guide)})

@@ -39,7 +39,7 @@ def _crop(rng):
 
 def _strided(rng):
     step = rng.choice([1, -1, 2])
-    return lambda x, p: x[_part(p[0], 6) :, :: step][:, : _part(p[1], 90) - 9]
+    return lambda x, p: x[_part(p[0], 6) :, ::step][:, : _part(p[1], 90) - 9]
 
 
 def _pad(rng):
@@ -53,11 +53,16 @@ def _resize(rng):
         old, aligns = rng.randrange(4), rng.random() < 0.5
         return lambda x, p: tf.compat.v1.image.resize(x, size, old, aligns)
     is_random = rng.random() < 0.5
-    return lambda x, p: im.resize(x, _part(p[:2], 40) + 8 if is_random else size, method, antialias=antialias)
+    return lambda x, p: im.resize(
+        x, _part(p[:2], 40) + 8 if is_random else size, method, antialias=antialias
+    )
 
 
 def _warp(rng):
-    how, mode = rng.choice(["BILINEAR", "NEAREST"]), rng.choice(["REFLECT", "WRAP", "NEAREST", "CONSTANT"])
+    how, mode = (
+        rng.choice(["BILINEAR", "NEAREST"]),
+        rng.choice(["REFLECT", "WRAP", "NEAREST", "CONSTANT"]),
+    )
     return lambda x, p: tf.raw_ops.ImageProjectiveTransformV3(
         images=x[None],
         transforms=[[p[0] * 2, p[1], p[2] * -90, -p[1], 1.0, p[3] * 70, p[0] / 999, 0.0]],
@@ -116,10 +121,15 @@ def _examples(rng, numbers):
     found = []
     for _ in range(12):
         sides = SIDES if rng.random() < 0.3 else SIDES[5:]
-        pixels = numbers.integers(0, 256, (rng.choice(sides), rng.choice(sides), channels)).astype(dtype)
+        pixels = numbers.integers(0, 256, (rng.choice(sides), rng.choice(sides), channels)).astype(
+            dtype
+        )
         if dtype == np.float32 and rng.random() < 0.4:
             pixels.flat[numbers.integers(0, pixels.size, 3)] = [np.nan, np.inf, -np.inf]
-        shares = [rng.choice([0, 1, 1, -0.05, 1.05]) if rng.random() < 0.15 else rng.random() for _ in range(24)]
+        shares = [
+            rng.choice([0, 1, 1, -0.05, 1.05]) if rng.random() < 0.15 else rng.random()
+            for _ in range(24)
+        ]
         found.append((pixels, np.float32(shares).reshape(6, 4)))
     return found
 

@@ -35,7 +35,7 @@ def dataset_of(function, examples, fixed=False):
 
 @contextlib.contextmanager
 def no_fallback():
-    """A kernel that is built meanwhile raises an error, where it would leave its work to the ops."""
+    """A kernel that is built meanwhile raises an error where it would hand over to the ops."""
     call = Kernel.call
 
     def strictly(self, value, otherwise):

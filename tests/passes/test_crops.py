@@ -17,7 +17,10 @@ def _crops(begins, later=lambda crop: crop / 255):
 
 def test_the_same_numbers():
     dataset = _crops([[0, 0, 0], [10, 12, 0], [3, 7, 0]])
-    assert "scale first" in plan(dataset).applied and "crop rows" in plan(dataset, 0).applied
+    assert "scale first" in plan(dataset).applied and "kernel" in plan(dataset, 0).applied
+    by_rows = plan(dataset, 0, only=frozenset({"crop rows"}))
+    assert "crop rows" in by_rows.applied
+    assert_same(elements(by_rows.pipeline.build()), elements(dataset))
     for budget in (0, None):
         assert_same(elements(tfpipe.optimize(dataset, memory_budget=budget)), elements(dataset))
 

@@ -102,3 +102,31 @@ def test_crops_are_decoded_where_little_would_fit_a_cache():
 
 def test_images_are_decoded_whole_where_errors_decide_what_is_kept():
     assert "decode crop" not in plan(_cropped([_encoded(NOISE)]).ignore_errors(), 0).applied
+
+
+SPELLINGS = {
+    "bounding box": lambda x, y, n: tf.image.crop_to_bounding_box(x, y, n, 30 + n, 40),
+    "slices": lambda x, y, n: x[y : y + 30, -n - 50 : 999],
+    "rows": lambda x, y, n: x[y:n],
+    "central": lambda x, y, n: tf.image.central_crop(x, 0.6),
+}
+
+
+@pytest.mark.parametrize("crop", SPELLINGS.values(), ids=SPELLINGS)
+def test_a_crop_however_it_is_written(crop):
+    images = [_encoded(NOISE), _encoded(NOISE, format="PNG")] * 3
+    dataset = tf.data.Dataset.from_tensor_slices(
+        (images, [0, 5, 63, 17, 9, 1], [30, 7, 0, 40, 9, 3])
+    )
+    dataset = dataset.map(lambda encoded, y, n: crop(tf.io.decode_jpeg(encoded, 3), y, n))
+    assert "decode crop" in plan(dataset, 0).applied
+    assert_same(elements(tfpipe.optimize(dataset, memory_budget=0)), elements(dataset))
+
+
+def test_a_bounding_box_outside_the_image_still_fails():
+    def load(encoded):
+        return tf.image.crop_to_bounding_box(tf.io.decode_jpeg(encoded, 3), 70, 0, 30, 40)
+
+    dataset = tf.data.Dataset.from_tensors(_encoded(NOISE)).map(load)
+    with pytest.raises(tf.errors.InvalidArgumentError, match="height must be >= target"):
+        elements(tfpipe.optimize(dataset, memory_budget=0))

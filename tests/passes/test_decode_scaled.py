@@ -39,3 +39,15 @@ def test_a_size_that_boxes_are_scaled_by_stays_true():
 
     dataset = tf.data.Dataset.from_tensors(tf.io.encode_jpeg(data.coffee())).map(load)
     assert_same(elements(tfpipe.optimize(dataset, approximate=True)), elements(dataset))
+
+
+def test_a_crop_is_decoded_at_the_least_scale_that_serves():
+    def load(encoded, side):
+        crop = tf.slice(tf.io.decode_jpeg(encoded, 3), [9, 35, 0], [side, side + 20, -1])
+        return tf.image.resize(crop, [40, 40])
+
+    jpeg = tf.io.encode_jpeg(data.coffee())
+    dataset = tf.data.Dataset.from_tensor_slices(([jpeg] * 4, [79, 80, 200, 391])).map(load)
+    near = elements(tfpipe.optimize(dataset, memory_budget=0, approximate=True))
+    errors = [np.abs(a - b).mean() for (a,), (b,) in zip(near, elements(dataset), strict=True)]
+    assert errors[0] == 0 and all(0 < error < 16 for error in errors[1:])

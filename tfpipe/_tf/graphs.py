@@ -162,7 +162,9 @@ def operands(op: tf.Operation) -> list[tf.Tensor]:
 
 def choose(like: tf.Operation, choice: tf.Tensor, branches: Sequence[Any]) -> list[tf.Tensor]:
     """A cond or a switch, as `like` is."""
-    made = tf.cond(choice, *branches) if like.type.endswith("If") else tf.switch_case(choice, branches)
+    made = (
+        tf.cond(choice, *branches) if like.type.endswith("If") else tf.switch_case(choice, branches)
+    )
     return list(tf.nest.flatten(made))
 
 
@@ -244,7 +246,9 @@ def copy_op(
         attributes["T"] = tf.compat.v1.AttrValue(type=dtype.as_datatype_enum)
     with tf.device(op.device or None):
         # The public `create_op` spends more time on checking for deprecated arguments.
-        copy = graph._create_op_internal(op.type, list(inputs), types, name=op.name, attrs=attributes)
+        copy = graph._create_op_internal(
+            op.type, list(inputs), types, name=op.name, attrs=attributes
+        )
     # Or else a cond's branches would be made again from their definitions, without their lines.
     for name, branch in _traced_branches(op).items():
         setattr(copy, name, branch)

@@ -20,7 +20,9 @@ def rewritten(roots: Iterable[Expr], change: Callable[[Expr], Expr]) -> dict[Exp
     for each in expr.walk(roots):
         args = [new[arg] for arg in each.args]
         is_same = all(a is b for a, b in zip(args, each.args, strict=True))
-        new[each] = change(each if is_same else expr.node(each.op, each.dtype, *args, payload=each.payload))
+        new[each] = change(
+            each if is_same else expr.node(each.op, each.dtype, *args, payload=each.payload)
+        )
     return new
 
 
@@ -107,7 +109,9 @@ class Accesses:
         new: dict[Expr, Expr] = {}
         for each in expr.walk(roots, tables.__contains__):
             args = (tables.get(arg, new.get(arg, arg)) for arg in each.args)
-            new[each] = expr.node(each.op, each.dtype, *args, payload=each.payload) if each.args else each
+            new[each] = (
+                expr.node(each.op, each.dtype, *args, payload=each.payload) if each.args else each
+            )
         return tables | new
 
 

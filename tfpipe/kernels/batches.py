@@ -42,7 +42,9 @@ def boxed(flat: Sequence[tf.Tensor]) -> list[tf.Tensor]:
 
 def unboxed(box: tf.Tensor, specs: Sequence[tf.TensorSpec]) -> list[tf.Tensor]:
     types = [spec.dtype for spec in specs]
-    flat = tf.raw_ops.OptionalGetValue(optional=box, output_types=types, output_shapes=[None] * len(specs))
+    flat = tf.raw_ops.OptionalGetValue(
+        optional=box, output_types=types, output_shapes=[None] * len(specs)
+    )
     for tensor, spec in zip(flat, specs, strict=True):
         tensor.set_shape(spec.shape)  # the op would check it, and the original did not
     return list(flat)

@@ -84,5 +84,7 @@ def _is_argument(each: tf.Operation) -> bool:
 def _result(field: Field, row: Buffer | None) -> Result:
     buffer = Buffer(field.dtype)
     declared = [None] * (row is not None) + [length.known for length in field.shape]
-    buffer.shape = tuple(buffer.length(a) if n is None else const(n) for a, n in enumerate(declared))
+    buffer.shape = tuple(
+        buffer.length(a) if n is None else const(n) for a, n in enumerate(declared)
+    )
     return Result(field, buffer, row)

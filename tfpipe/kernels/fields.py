@@ -79,6 +79,7 @@ class Field:
     origin: "tuple[Field, Callable[[Index], Index]] | None" = None
     reduction: Reduction | None = None
     buffer: Buffer | None = None
+    _is_planar: bool = False
     _known: dict[Index, Expr] = field(default_factory=dict)
 
     @classmethod
@@ -122,7 +123,9 @@ class Field:
 
     def at(self, index: Sequence[Expr]) -> Expr:
         index = self.unstretched(index)
-        return self.computed(index) if self.buffer is None else self.buffer.read(index)
+        if self.buffer is None:
+            return self.computed(index)
+        return self.buffer.read(_swapped(index) if self._is_planar else index)
 
     def computed(self, index: Index) -> Expr:
         if index not in self._known:
@@ -135,10 +138,18 @@ class Field:
             self.buffer, self.cost, self.origin = Buffer(self.dtype, self.shape, self), 0, None
         return self.buffer
 
-    def store_if_over(self, cost: int) -> "Field":
-        """For a field whose numbers are about to be read more than once."""
+    def store_if_over(self, cost: int, in_order: bool = False) -> "Field":
+        """For a field whose numbers are about to be read more than once.
+
+        To be read `in_order`, each row is stored channel by channel, which needs no shuffling.
+        """
         if self.cost > cost and self.is_large:
-            self.store()
+            buffer = self.store()
+            if in_order and self.rank > 2 and 1 < (self.shape[-1].known or 0) <= MOST_CHANNELS:
+                buffer.shape, self._is_planar = _swapped(self.shape), True
+                buffer.source = Field(
+                    self.dtype, buffer.shape, lambda i: self.computed(_swapped(i))
+                )
         return self
 
     def moved(self, shape: Sequence[Expr], place: Callable[[Index], Index]) -> "Field":
@@ -170,6 +181,10 @@ class Field:
         if None in found:
             raise Unsupported("its axes are not fixed")
         return found
+
+
+def _swapped(index: Index) -> Index:
+    return (*index[:-2], index[-1], index[-2])
 
 
 def _narrowed(number: Expr) -> Expr:

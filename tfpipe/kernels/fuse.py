@@ -8,7 +8,7 @@ import functools
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeAlias
 
 import tensorflow as tf
 
@@ -22,10 +22,10 @@ from tfpipe.kernels.survey import Proven, Survey, sinks
 from tfpipe.pipeline import effects, rounding
 from tfpipe.pipeline.body import Body, Copier
 
-_LEAST_WORK = 2
+_LEAST_WORK, _LEAST_SIDE = 2, 32
 _WORTH_KEEPING = 8  # instructions for each number, which a later kernel would repeat
 
-Need = tf.Tensor | tf.Operation
+Need: TypeAlias = tf.Tensor | tf.Operation
 
 
 @dataclass
@@ -34,16 +34,24 @@ class Report:
     splitters: dict[tf.Operation, str] = field(default_factory=dict)
 
 
-def may_gain(ops: Sequence[tf.Operation]) -> bool:
-    """A quick look: whether there are images, and ops with rules."""
-    if not _has_images(ops):
+def may_gain(ops: Sequence[tf.Operation], or_planes: bool = False) -> bool:
+    """A quick look: whether there are images, and ops with rules.
+
+    A tensor of two axes may be text or a table, so it counts only inside a body that has images.
+    """
+    if not _has_images(ops, or_planes):
         return False
     nodes = (node for op in ops if op.type != "Const" for node in graphs.nodes_run_by(op))
     return sum(RULES[node.op].work for node in nodes if node.op in RULES) >= _LEAST_WORK
 
 
-def _has_images(ops: Sequence[tf.Operation]) -> bool:
-    return any((t.shape.rank or 0) >= 3 for op in ops for t in (*op.inputs, *op.outputs))
+def _has_images(ops: Sequence[tf.Operation], or_planes: bool) -> bool:
+    shapes = (tensor.shape for op in ops for tensor in (*op.inputs, *op.outputs))
+    return any((shape.rank or 0) > 2 or (or_planes and _is_plane(shape)) for shape in shapes)
+
+
+def _is_plane(shape: tf.TensorShape) -> bool:
+    return shape.rank == 2 and all(n is None or n >= _LEAST_SIDE for n in shape.as_list())
 
 
 def _is_view(op: tf.Operation) -> bool:
@@ -129,23 +137,31 @@ class Fuser(ShapesAhead):
         return [op for op in self._survey.ops if op in found]
 
     def _skips_pixels(self, op: tf.Operation) -> bool:
-        return op.type == "Shape" and not self._has(op.inputs[0]) and self._sure_shape(op) is not None
+        return (
+            op.type == "Shape" and not self._has(op.inputs[0]) and self._sure_shape(op) is not None
+        )
 
     def _argument(self, tensor: tf.Tensor) -> tf.Tensor:
         self._provide([tensor])  # a constant is deferred too
         return self.value(tensor)
 
-    def _provide(self, wanted: Sequence[Need], into: dict[Any, Row] | None = None) -> dict[Any, Any]:
+    def _provide(
+        self, wanted: Sequence[Need], into: dict[Any, Row] | None = None
+    ) -> dict[Any, Any]:
         """Returns the batches that a kernel has written into."""
         into, batches = into or {}, {}
         if self._is_worth_a_kernel(wanted):
-            heavy = [n for n in self._under_views(wanted, into) if not tf.is_tensor(n) or self._work([n])]
+            heavy = [
+                n for n in self._under_views(wanted, into) if not tf.is_tensor(n) or self._work([n])
+            ]
             try:
                 batches = self._call_kernel(heavy, into)
             except Unsupported as reason:
                 working = (op for op in self._missing(heavy) if self._survey.work([op]))
                 self._report.splitters[next(working)] = str(reason)
-        for op in self._missing([n for n in wanted if not (tf.is_tensor(n) and n.ref() in batches)]):
+        for op in self._missing(
+            [n for n in wanted if not (tf.is_tensor(n) and n.ref() in batches)]
+        ):
             self._run(op)
         return batches
 
@@ -157,7 +173,7 @@ class Fuser(ShapesAhead):
     def _is_worth_a_kernel(self, wanted: Sequence[Need]) -> bool:
         if self._work(wanted, _LEAST_WORK) < _LEAST_WORK:
             return False
-        return _has_images(self._missing(wanted, shapes_too=False))
+        return _has_images(self._missing(wanted, shapes_too=False), or_planes=True)
 
     def _under_views(self, wanted: Sequence[Need], into: dict[Any, Row]) -> list[Need]:
         """TensorFlow flattens for nothing, and a kernel's loops suit an image's own shape."""
@@ -222,7 +238,8 @@ class Fuser(ShapesAhead):
             tensor
             for ref, tensor in read.items()
             if tensor.op in inside and ref not in wanted and self._survey.is_large(tensor)
-            if not self._has(tensor) and (fields[ref].cost > _WORTH_KEEPING or fields[ref].is_stored)
+            if not self._has(tensor)
+            and (fields[ref].cost > _WORTH_KEEPING or fields[ref].is_stored)
         ]
 
     def _run(self, op: tf.Operation) -> None:
@@ -240,7 +257,9 @@ class Fuser(ShapesAhead):
         if not op.type.endswith(("If", "Case")) or not op.outputs or effects.is_cache(op.node_def):
             return False
         is_free = effects.of_ops([op]).is_orderless
-        return is_free and any(may_gain(graph.get_operations()) for graph in graphs.called_by(op))
+        return is_free and any(
+            may_gain(graph.get_operations(), or_planes=True) for graph in graphs.called_by(op)
+        )
 
     def _fuse_branches(self, op: tf.Operation) -> None:
         may_round = self._may_round and not rounding.is_magnified(self._survey.ops, [op])

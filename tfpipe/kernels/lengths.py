@@ -23,7 +23,13 @@ def arguments_of(shape: Sequence[Expr]) -> list[Buffer]:
             found.append(each.payload[0])
             if each.op == "load" and _place(each).known is None:
                 raise Unsupported("its shape is hard to work out")
-        elif each.op not in ("const", "cast", "select", *_OPS, *(_ON_BOOLS if each.dtype == BOOL else ())):
+        elif each.op not in (
+            "const",
+            "cast",
+            "select",
+            *_OPS,
+            *(_ON_BOOLS if each.dtype == BOOL else ()),
+        ):
             raise Unsupported("its shape is hard to work out")
     if any(buffer.source is not None for buffer in found):
         raise Unsupported("its shape depends on its pixels")

@@ -69,13 +69,18 @@ def sweep(field: Field, row: Expr | None = None) -> Sweep:
     # A sum of float32 keeps its order. The others are exact, or made of doubles.
     may_reorder = reduction is not None and (reduction.op, field.dtype) != ("add", F32)
     folded = [rank + axis for axis in _unrolled(shape[rank:])] if may_reorder else []
-    vector = next((axis for axis in reversed(kept) if axis not in tail), None) if field.is_large else None
+    vector = (
+        next((axis for axis in reversed(kept) if axis not in tail), None)
+        if field.is_large
+        else None
+    )
     if vector is None and may_reorder and reduction is not None and reduction.terms.is_large:
         vector = next((axis for axis in reversed(inner) if axis not in folded), None)
     if vector is not None and (shape[vector].known or LANES) < LANES:
         vector = None
-    is_planar = not tail and rank == 3 and (shape[0].known or LANES) <= MOST_CHANNELS
-    planes = [0] if is_planar else []
+    # Channels may also come ahead of the columns, or of the rows.
+    early = () if tail else (axis for axis in kept[-3:-1] if axis != vector)
+    planes = [axis for axis in early if 1 < (shape[axis].known or 0) <= MOST_CHANNELS][-1:]
     looped = [axis for axis in (*kept, *inner) if axis not in (*planes, *tail, *folded)]
     variables = {axis: expr.variable() for axis in looped}
     accesses = Accesses(None if vector is None else variables[vector])

@@ -20,5 +20,3 @@ def loop(body: Body, batch: Sequence[tf.Tensor], threads: int) -> list[tf.Tensor
         parallel_iterations=threads,
     )
     return list(results)
-
-

@@ -1,4 +1,4 @@
-"""A crop that copies whole rows. TensorFlow's own copies an image number by number."""
+"""Crops, however they are written, and one that copies whole rows and not number by number."""
 
 import tensorflow as tf
 
@@ -26,3 +26,40 @@ def by_rows(image: tf.Tensor, begin: tf.Tensor, size: tf.Tensor) -> tf.Tensor:
 def size_of(crop: tf.Operation) -> tuple[int, int, int]:
     height, width, _ = tf.get_static_value(crop.inputs[2]).tolist()
     return height, width, crop.inputs[0].shape.as_list()[2]
+
+
+def is_window(op: tf.Operation) -> bool:
+    """Whether it slices a box out of an image, or out of a batch of that one image."""
+    rank = op.inputs[0].shape.rank if op.inputs else None
+    if op.type == "StridedSlice":
+        masks = (op.get_attr(f"{name}_mask") for name in ("ellipsis", "new_axis", "shrink_axis"))
+        steps = tf.get_static_value(op.inputs[3])
+        return rank == 3 and not any(masks) and steps is not None and all(steps == 1)
+    if op.type != "Slice" or rank not in (3, 4):
+        return False
+    begin, size = (tf.get_static_value(tensor, partial=True) for tensor in op.inputs[1:])
+    return rank == 3 or (
+        begin is not None and size is not None and (begin[0], abs(size[0] or 0)) == (0, 1)
+    )
+
+
+def window(
+    op: tf.Operation, bounds: list[tf.Tensor], shape: tf.Tensor
+) -> tuple[tf.Tensor, tf.Tensor]:
+    """Its begin and size as `tf.slice` takes them, given its other inputs and the image's shape."""
+    first, second = (tf.saturate_cast(tensor, tf.int32) for tensor in bounds[:2])
+    if op.type == "Slice":
+        return (first, second) if op.inputs[0].shape.rank == 3 else (first[1:], second[1:])
+
+    def placed(given: tf.Tensor, mask: str, otherwise: tf.Tensor | int) -> tf.Tensor:
+        count = given.shape[0]
+        is_open = [axis >= count or bool(op.get_attr(mask) >> axis & 1) for axis in range(3)]
+        given = tf.pad(given, [[0, 3 - count]])
+        return tf.where(
+            is_open,
+            otherwise,
+            tf.clip_by_value(tf.where(given < 0, given + shape, given), 0, shape),
+        )
+
+    begin = placed(first, "begin_mask", 0)
+    return begin, tf.maximum(placed(second, "end_mask", shape) - begin, 0)

@@ -50,7 +50,7 @@ def resized_to(pixels: tf.Tensor, body: Body) -> list[int] | None:
         if len(op.inputs) - len(others) > 1 or any(tensor.shape != [] for tensor in others):
             return None
     size = tf.get_static_value(reads[0].inputs[1])
-    return None if size is None or pixels.shape[:2].num_elements() else size.tolist()
+    return None if size is None or pixels.shape[-3:-1].num_elements() else size.tolist()
 
 
 def halvings(size: tf.Tensor, target: list[int]) -> tf.Tensor:

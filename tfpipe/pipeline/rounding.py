@@ -22,7 +22,9 @@ def is_magnified(ops: Iterable[tf.Operation], sources: Iterable[tf.Operation]) -
                 return True
             for branch in graphs.called_by(op):
                 given = zip(branch.inputs, graphs.operands(op), strict=True)
-                if is_magnified(branch.get_operations(), (a.op for a, b in given if b.op in inexact)):
+                if is_magnified(
+                    branch.get_operations(), (a.op for a, b in given if b.op in inexact)
+                ):
                     return True
             inexact.add(op)
     return False

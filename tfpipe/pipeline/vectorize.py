@@ -38,7 +38,9 @@ def over_batch(
     """
     varying = (op for op in body.ops if op not in body.constants and op.type in _INEXACT)
     inexact = [op for op in varying if op.outputs[0].dtype.is_floating]
-    if not may_apply(body) or (inexact and (not may_round or rounding.is_magnified(body.ops, inexact))):
+    if not may_apply(body) or (
+        inexact and (not may_round or rounding.is_magnified(body.ops, inexact))
+    ):
         return None
     if not all(spec.shape.is_fully_defined() for spec in body.input_specs):
         return None

@@ -30,7 +30,14 @@ UNRESTORED = (
 
 _ANY_BUDGET = 2**50
 # The passes that no checkpoint without a record can be from.
-_NEWER_THAN_UNMARKED = {"draw", "batch draws", "ordered read", "kernel", "kernel loop", "shapes first"}
+_NEWER_THAN_UNMARKED = {
+    "draw",
+    "batch draws",
+    "ordered read",
+    "kernel",
+    "kernel loop",
+    "shapes first",
+}
 _TIMED = ("vectorize", "batch map", "parallel map")  # which may have been dropped, as slower
 
 _log = logging.getLogger("tfpipe")

@@ -37,10 +37,14 @@ def may_gain(bodies: Sequence[Body]) -> bool:
     return fuse.may_gain([op for body in bodies for op in body.ops])
 
 
-def outcome(before: Pipeline, after: Pipeline, report: fuse.Report, more: str = "", buffer_bytes: int = 0) -> Applied:
+def outcome(
+    before: Pipeline, after: Pipeline, report: fuse.Report, more: str = "", buffer_bytes: int = 0
+) -> Applied:
     count = len({job for _, job in report.kernels})
     summary = "one kernel" if count == 1 else f"{count} kernels"
-    notes = [f"{places.named(op)} is not compiled, since {why}" for op, why in report.splitters.items()]
+    notes = [
+        f"{places.named(op)} is not compiled, since {why}" for op, why in report.splitters.items()
+    ]
     return Applied(
         after.then(*caching.checkpointable(before)),
         summary + more,

@@ -28,7 +28,11 @@ class Settings:
     @property
     def may_compile(self) -> bool:
         """An earlier plan is made again even where its kernels cannot run, since its ops can."""
-        return compiler.why_none() is None if self.only is None else not self.only.isdisjoint(_COMPILING)
+        return (
+            compiler.why_none() is None
+            if self.only is None
+            else not self.only.isdisjoint(_COMPILING)
+        )
 
     @property
     def buffer_bytes(self) -> int:

@@ -5,9 +5,8 @@ import struct
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from tfpipe.kernels.expr import BOOL, F32, I32, Type
 from tfpipe.kernels.accesses import LANES
-
+from tfpipe.kernels.expr import BOOL, F32, I32, Type
 
 
 @dataclass(frozen=True)
@@ -90,7 +89,9 @@ class Code:
 
     def shuffle(self, a: Value, b: Value | None, places: Iterable[int]) -> Value:
         order = listed(places)
-        return self.make(f"shufflevector {a}, {b or a.type + ' poison'}, {order}", a.dtype, order.lanes)
+        return self.make(
+            f"shufflevector {a}, {b or a.type + ' poison'}, {order}", a.dtype, order.lanes
+        )
 
     def lane(self, vector: Value, place: int) -> Value:
         return self.make(f"extractelement {vector}, i32 {place}", vector.dtype)
@@ -98,7 +99,9 @@ class Code:
     def vector(self, numbers: Sequence[Value], lanes: int | None = None) -> Value:
         found = Value("poison", numbers[0].dtype, lanes or len(numbers))
         for place, number in enumerate(numbers):
-            found = self.make(f"insertelement {found}, {number}, i32 {place}", found.dtype, found.lanes)
+            found = self.make(
+                f"insertelement {found}, {number}, i32 {place}", found.dtype, found.lanes
+            )
         return found
 
     def splat(self, number: Value) -> Value:
@@ -161,5 +164,7 @@ class Code:
             least = literal(-limit, dtype, value.lanes)
             return self.select(fits, self.convert("fptosi", value, dtype), least)
         if old != BOOL and old.itemsize >= dtype.itemsize:
-            return self.convert("trunc" if old.itemsize > dtype.itemsize else "bitcast", value, dtype)
+            return self.convert(
+                "trunc" if old.itemsize > dtype.itemsize else "bitcast", value, dtype
+            )
         return self.convert("sext" if is_signed else "zext", value, dtype)

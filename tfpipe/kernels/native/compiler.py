@@ -29,7 +29,9 @@ class _Llvm:
         self._binding = binding
         self._versions = f"{llvmlite.__version__} {tf.__version__} {cpu} {features.flatten()}"
         target = binding.Target.from_default_triple()
-        self._machine = functools.partial(target.create_target_machine, cpu, features.flatten(), jit=True)
+        self._machine = functools.partial(
+            target.create_target_machine, cpu, features.flatten(), jit=True
+        )
 
     def load(self, source: str, symbols: dict[str, int] | None = None) -> tuple[int, str | None]:
         """The address of its function, and why it could not be kept on disk."""
@@ -68,7 +70,9 @@ def _started() -> Any:
 
 def why_none() -> str | None:
     """Why no kernel can run in this process."""
-    started = _thread.submit(_started).result() if not _started.cache_info().currsize else _started()
+    started = (
+        _thread.submit(_started).result() if not _started.cache_info().currsize else _started()
+    )
     return started if isinstance(started, str) else None
 
 

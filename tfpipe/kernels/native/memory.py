@@ -24,17 +24,23 @@ class Memory:
         code, address = self._code, region.pointer
         for place in places:
             wide = code.convert("zext", place, I64)
-            address = code.emit(f"getelementptr {type_name(_stored(region))}, ptr {address}, {wide}")
+            address = code.emit(
+                f"getelementptr {type_name(_stored(region))}, ptr {address}, {wide}"
+            )
         if self._checks_bounds:
             wide = code.convert("zext", region.count, I64)
-            end = code.emit(f"getelementptr {type_name(_stored(region))}, ptr {region.pointer}, {wide}")
+            end = code.emit(
+                f"getelementptr {type_name(_stored(region))}, ptr {region.pointer}, {wide}"
+            )
             last = code.emit(f"getelementptr i8, ptr {address}, i64 {size}")
             code.require(code.make(f"icmp ule ptr {last}, {end}", BOOL), "%trap")
         return address
 
     def _read(self, region: Region, places: Sequence[Value], dtype: Type, count: int) -> Value:
         address = self._address(region, places, count * dtype.itemsize)
-        return self._code.make(f"load {type_name(dtype, count)}, ptr {address}, align 1", dtype, count)
+        return self._code.make(
+            f"load {type_name(dtype, count)}, ptr {address}, align 1", dtype, count
+        )
 
     def run(self, region: Region, place: Value, width: int, lanes: int) -> list[Value]:
         """Each channel of `lanes` pixels that follow each other."""
@@ -46,7 +52,9 @@ class Memory:
             return [code.lane(numbers, channel) for channel in range(width)]
         return [code.shuffle(numbers, None, range(c, count, width)) for c in range(width)]
 
-    def gather(self, region: Region, start: Value, offsets: Value, dtype: Type, width: int) -> list[Value]:
+    def gather(
+        self, region: Region, start: Value, offsets: Value, dtype: Type, width: int
+    ) -> list[Value]:
         """One number from each place, or four."""
         places = ([start, self._code.lane(offsets, lane)] for lane in range(LANES))
         each = [self._read(region, place, dtype, width) for place in places]
@@ -75,7 +83,9 @@ class Memory:
             spread = [code.shuffle(c, None, (n // width for n in range(count))) for c in channels]
             run = spread[0]
             for c in range(1, width):
-                run = code.shuffle(run, spread[c], (n + count * (n % width == c) for n in range(count)))
+                run = code.shuffle(
+                    run, spread[c], (n + count * (n % width == c) for n in range(count))
+                )
         address = self._address(region, [place], count * region.dtype.itemsize)
         code.lines.append(f"store {run}, ptr {address}, align 1")
 

@@ -44,9 +44,9 @@ _C_API = {
 }
 
 # A ticket is five quint16s: the answer, which is 0, and then the eight bytes of a digest.
-DISPATCHER = "".join(
-    f"declare {kind.replace(' (', f' @{name}(')}\n" for name, kind in _C_API.items()
-) + f"""
+DISPATCHER = (
+    "".join(f"declare {kind.replace(' (', f' @{name}(')}\n" for name, kind in _C_API.items())
+    + f"""
 @tfpipe_table = external global i64
 define void @{ENTRY}(ptr %unused, ptr %context) nounwind {{
 start:
@@ -147,6 +147,7 @@ end:
   ret void
 }}
 """
+)
 
 
 def _library() -> ctypes.CDLL:
@@ -169,7 +170,9 @@ def register(dispatcher: int) -> None:
         return function(*arguments)
 
     status = pointer(call("TF_NewStatus", result=pointer))
-    made = call("TF_NewKernelBuilder", b"Print", b"CPU", None, pointer(dispatcher), None, result=pointer)
+    made = call(
+        "TF_NewKernelBuilder", b"Print", b"CPU", None, pointer(dispatcher), None, result=pointer
+    )
     builder = pointer(made)
     call("TF_KernelBuilder_TypeConstraint", builder, b"T", tf.quint16.as_datatype_enum, status)
     call("TF_KernelBuilder_Priority", builder, 1)

@@ -26,7 +26,10 @@ def _seal(key: str, code: bytes) -> bytes:
 
 def read(key: str) -> bytes | None:
     """None if it is missing, damaged or not to be trusted."""
-    with suppress(OSError), open(os.open(folder() / key, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+    with (
+        suppress(OSError),
+        open(os.open(folder() / key, os.O_RDONLY | os.O_NONBLOCK), "rb") as file,
+    ):
         status = os.fstat(file.fileno())
         if _is_private(status) and stat.S_ISREG(status.st_mode):
             seal, code = file.read(hashlib.sha256().digest_size), file.read()

@@ -26,7 +26,7 @@ _MOST_NUMBERS = 2**30  # in a tensor, so that a place fits in 32 bits
 
 
 def written(program: Program) -> str:
-    """With TFPIPE_DEBUG=bounds, each load and store is checked, and a wrong one ends the process."""
+    """With TFPIPE_DEBUG=bounds, a load or store out of bounds ends the process."""
     return _Writer(checks_bounds=_bugs.is_asked_for("bounds")).function(program)
 
 
@@ -59,7 +59,14 @@ class _Writer:
         if len(code.lines) > MOST_LINES:
             raise Unsupported("it would take too long to compile")
         lines = [f"{slot} = alloca ptr\nstore ptr null, ptr {slot}" for slot in self._scratch]
-        lines += [*code.lines, "br label %done", "done:", "br label %end", "refuse:", "br label %end"]
+        lines += [
+            *code.lines,
+            "br label %done",
+            "done:",
+            "br label %end",
+            "refuse:",
+            "br label %end",
+        ]
         lines += ["trap:", "call void @llvm.trap()", "unreachable"]
         lines += ["end:", "%result = phi i32 [1, %done], [0, %refuse]"]
         lines += [f"{s}.p = load ptr, ptr {s}\ncall void @free(ptr {s}.p)" for s in self._scratch]
@@ -81,7 +88,9 @@ class _Writer:
             at = code.emit(f"getelementptr i64, ptr %arguments, i32 {place * op.WORDS + offset}")
             return code.make(f"load i64, ptr {at}", I64)
 
-        code.require(code.binary("icmp eq", word(op.TYPE), tf.as_dtype(buffer.dtype).as_datatype_enum))
+        code.require(
+            code.binary("icmp eq", word(op.TYPE), tf.as_dtype(buffer.dtype).as_datatype_enum)
+        )
         code.require(code.binary("icmp eq", word(op.RANK), len(buffer.shape)))
         for axis in range(len(buffer.shape)):
             length = word(op.LENGTHS + axis)
@@ -92,7 +101,9 @@ class _Writer:
         self._regions[buffer] = Region(pointer, buffer.dtype, self._count(buffer))
 
     def _count(self, buffer: Buffer) -> Value:
-        self._require([*(n >= 0 for n in buffer.shape), expr.product(buffer.shape, F64) < _MOST_NUMBERS])
+        self._require(
+            [*(n >= 0 for n in buffer.shape), expr.product(buffer.shape, F64) < _MOST_NUMBERS]
+        )
         return self._single(expr.product(buffer.shape))
 
     def _require(self, conditions: Iterable[Expr]) -> None:
@@ -144,7 +155,9 @@ class _Writer:
         return self._lane in each.variables
 
     def _move_to(self, each: Expr) -> None:
-        self._code.lines = self._levels[max(map(self._depths.__getitem__, each.variables), default=0)]
+        self._code.lines = self._levels[
+            max(map(self._depths.__getitem__, each.variables), default=0)
+        ]
 
     def _vector(self, each: Expr) -> Value:
         value = self._value(each)
@@ -166,7 +179,7 @@ class _Writer:
                 if access.op == "run"
                 else self._memory.gather(region, places[0], places[1], access.dtype, width)
             )
-        return self._pixels[key][channel]
+        return self._pixels[key][int(channel)]
 
     def _run(self, sweep: Sweep, target: Buffer) -> None:
         self._require(loop.length >= (LANES if loop.is_vector else 1) for loop in sweep.loops)
@@ -216,7 +229,11 @@ class _Writer:
         return counter
 
     def _loop(
-        self, loop: Loop, counter: Value, totals: list[Value], inside: "functools.partial[list[Value]]"
+        self,
+        loop: Loop,
+        counter: Value,
+        totals: list[Value],
+        inside: "functools.partial[list[Value]]",
     ) -> list[Value]:
         code = self._code
         before, head, tail, after = (code.name() for _ in range(4))
@@ -228,7 +245,9 @@ class _Writer:
         following = code.binary("add", counter, LANES if loop.is_vector else 1)
         goes_on = code.binary("icmp slt", following, self._values[loop.length])
         code.lines += [f"br {goes_on}, label {head}, label {after}", f"{after[1:]}:"]
-        triples = zip([counter, *carried], [literal(0), *totals], [following, *results], strict=True)
+        triples = zip(
+            [counter, *carried], [literal(0), *totals], [following, *results], strict=True
+        )
         code.lines[phis_at:phis_at] = [
             f"{own.name} = phi {own.type} [{first.name}, {before}], [{later.name}, {tail}]"
             for own, first, later in triples
@@ -243,7 +262,9 @@ class _Writer:
                 return [code.select(is_new, term, _neutral(sweep.op, term)) for term in terms]
         return terms
 
-    def _store(self, sweep: Sweep, region: Region, starts: list[Value], values: list[Value]) -> None:
+    def _store(
+        self, sweep: Sweep, region: Region, starts: list[Value], values: list[Value]
+    ) -> None:
         code = self._code
         if any(loop.is_vector for loop in sweep.loops[len(sweep.loops) - sweep.reduced :]):
             lanes = ([code.lane(value, lane) for lane in range(LANES)] for value in values)

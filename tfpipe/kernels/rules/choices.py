@@ -96,4 +96,6 @@ def _chosen(node: Node, condition: Expr, a: Field, b: Field) -> Field:
         node.wasted += max(1, abs(a.cost - b.cost))
         if shape != a.shape:
             raise Unsupported("its branches are compiled each by itself")
-    return Field(a.dtype, shape, lambda i: select(condition, a.at(i), b.at(i)), max(a.cost, b.cost) + 1)
+    return Field(
+        a.dtype, shape, lambda i: select(condition, a.at(i), b.at(i)), max(a.cost, b.cost) + 1
+    )

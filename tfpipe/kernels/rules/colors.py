@@ -27,7 +27,9 @@ def _per_pixel(node: Node, images: Field, change: Callable[[Pixel], Pixel], cost
         return change([images.at((*place, const(channel))) for channel in range(3)])
 
     def number(index: Index) -> Expr:
-        return expr.pick(index[-1], [functools.partial(pixel(index[:-1]).__getitem__, c) for c in range(3)])
+        return expr.pick(
+            index[-1], [functools.partial(pixel(index[:-1]).__getitem__, c) for c in range(3)]
+        )
 
     return Field(F32, shape, number, images.cost + cost)
 
@@ -36,7 +38,7 @@ def _per_pixel(node: Node, images: Field, change: Callable[[Pixel], Pixel], cost
 def _contrast(node: Node, images: Field, by: Field) -> Field:
     _require_images(images)
     factor, axes = by.scalar(), [images.rank - 3, images.rank - 2]
-    means = reductions.total(node, images.store_if_over(_COSTLY), axes, is_mean=True)
+    means = reductions.total(node, images.store_if_over(_COSTLY, in_order=True), axes, is_mean=True)
 
     def number(index: Index) -> Expr:
         mean = means.at((*index[:-3], index[-1]))
@@ -73,7 +75,11 @@ def _saturation(node: Node, images: Field, by: Field) -> Field:
         value = _greater(red, _greater(green, blue))
         spread = value - _lesser(red, _lesser(green, blue))
         is_red, is_green = equal(red, value), equal(green, value)
-        turn = 1 / (6 * spread) * select(is_red, green - blue, select(is_green, blue - red, red - green))
+        turn = (
+            1
+            / (6 * spread)
+            * select(is_red, green - blue, select(is_green, blue - red, red - green))
+        )
         start = select(is_green, const(2 / 6, F64), 4 / 6)  # TensorFlow adds it as a double
         hue = select(spread <= 0, 0, select(is_red, turn, (turn.to(F64) + start).to(F32)))
         hue = select(hue < 0, hue + 1, hue) * 6
@@ -128,7 +134,9 @@ def _to_hsv(node: Node, images: Field) -> Field:
         value = _greater(_greater(red, green), blue)
         spread = value - _lesser(_lesser(red, green), blue)
         scale = 1 / spread * (1 / 6)
-        past_red = select(equal(green, value), scale * (blue - red) + 2 / 6, scale * (red - green) + 4 / 6)
+        past_red = select(
+            equal(green, value), scale * (blue - red) + 2 / 6, scale * (red - green) + 4 / 6
+        )
         hue = select(spread > 0, select(equal(red, value), scale * (green - blue), past_red), 0)
         return select(hue < 0, hue + 1, hue), select(value > 0, spread / value, 0), value
 
@@ -147,7 +155,7 @@ def _from_hsv(node: Node, images: Field) -> Field:
 
 def _without_nan(node: Node, images: Field) -> Field:
     """What these ops make of it depends on its place in the tensor."""
-    images.store_if_over(_COSTLY)
+    images.store_if_over(_COSTLY, in_order=True)
     is_number = Field(expr.BOOL, images.shape, lambda i: equal(images.at(i), images.at(i)))
     node.require(reductions.holds_everywhere(is_number))
     return images

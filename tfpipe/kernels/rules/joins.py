@@ -25,10 +25,15 @@ def _cost(parts: tuple[Field, ...], axis: int, rank: int) -> int:
 
 @rule("Pack")
 def _pack(node: Node, *parts: Field) -> Field:
-    axis, shape = axis_of(parts[0], node["axis"], extra=1), _common(node, [p.shape for p in parts], parts)
+    axis, shape = (
+        axis_of(parts[0], node["axis"], extra=1),
+        _common(node, [p.shape for p in parts], parts),
+    )
 
     def number(index: Index) -> Expr:
-        return expr.pick(index[axis], [functools.partial(p.at, replaced(index, axis)) for p in parts])
+        return expr.pick(
+            index[axis], [functools.partial(p.at, replaced(index, axis)) for p in parts]
+        )
 
     shape = (*shape[:axis], const(len(parts)), *shape[axis:])
     return Field(node.dtype, shape, number, _cost(parts, axis, len(shape)))
@@ -52,4 +57,6 @@ def _concat(node: Node, *inputs: Field) -> Field:
         own = part.at(replaced(index, axis, place))
         return own if is_last else expr.select(is_in, own, number(index, first + 1))
 
-    return Field(node.dtype, replaced(shape, axis, starts[-1]), number, _cost(parts, axis, len(shape)))
+    return Field(
+        node.dtype, replaced(shape, axis, starts[-1]), number, _cost(parts, axis, len(shape))
+    )

@@ -137,7 +137,9 @@ def _reverse(node: Node, values: Field, along: Field) -> Field:
         raise Unsupported("an axis is given twice")
     return values.moved(
         values.shape,
-        lambda index: tuple(values.shape[a] - 1 - i if a in axes else i for a, i in enumerate(index)),
+        lambda index: tuple(
+            values.shape[a] - 1 - i if a in axes else i for a, i in enumerate(index)
+        ),
     )
 
 
@@ -156,7 +158,9 @@ def _tile(node: Node, values: Field, multiples: Field) -> Field:
     if len(times) != values.rank:
         raise Unsupported("its multiples are of another rank")
     node.require(*((count >= 0) & (count < 2**15) for count in times))
-    node.require(*(n < 2**16 for n, count in zip(values.shape, times, strict=True) if count is not ONE))
+    node.require(
+        *(n < 2**16 for n, count in zip(values.shape, times, strict=True) if count is not ONE)
+    )
 
     def place(each: Expr, length: Expr, count: Expr) -> Expr:
         return each if count is ONE else each % expr.maximum(length, 1)

@@ -46,7 +46,9 @@ def total(node: Node, values: Field, axes: list[int], is_mean: bool) -> Field:
     wide = Field(F64, values.shape, lambda index: values.at(index).to(F64), values.cost)
     sums = reduced(wide, axes, "add")
     count = expr.product((values.shape[axis] for axis in axes if is_mean), F64)
-    return Field(values.dtype, sums.shape, lambda i: (sums.at(i) / count).to(values.dtype), sums.cost + 1)
+    return Field(
+        values.dtype, sums.shape, lambda i: (sums.at(i) / count).to(values.dtype), sums.cost + 1
+    )
 
 
 @rule(*_COMBINED_BY, work=2)
@@ -59,8 +61,10 @@ def _reduce(node: Node, values: Field, along: Field) -> Field:
     is_float = values.dtype.kind == "f"
     if (kind, is_float) in (("Mean", False), ("Prod", True)):
         raise Unsupported(f"it works on {values.dtype}")
-    if any(values.shape[axis].known is None or values.shape[axis].known > _FEW_TERMS for axis in axes):
-        values.store_if_over(_COSTLY)
+    if any(
+        values.shape[axis].known is None or values.shape[axis].known > _FEW_TERMS for axis in axes
+    ):
+        values.store_if_over(_COSTLY, in_order=True)
     if is_float and kind in ("Sum", "Mean"):
         found = total(node, values, axes, kind == "Mean")
     else:
@@ -82,7 +86,9 @@ def _mix_channels(node: Node, rows: Field, weights: Field) -> Field:
     node.require(expr.equal(rows.shape[1], depth))
 
     def number(index: Index) -> Expr:
-        terms = (rows.at((index[0], c)) * weights.at((c, index[1])) for c in map(const, range(depth)))
+        terms = (
+            rows.at((index[0], c)) * weights.at((c, index[1])) for c in map(const, range(depth))
+        )
         return functools.reduce(Expr.__add__, terms)
 
     return Field(F32, (rows.shape[0], weights.shape[1]), number, rows.cost + 2 * depth)

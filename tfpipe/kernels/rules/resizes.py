@@ -55,7 +55,11 @@ class _Resize:
     def scale(self, axis: int) -> Expr:
         old, new = self.before[axis], self.shape[axis]
         plain = old.to(F32) / new.to(F32)
-        return select(new > 1, (old - 1).to(F32) / (new - 1).to(F32), plain) if self.is_aligned else plain
+        return (
+            select(new > 1, (old - 1).to(F32) / (new - 1).to(F32), plain)
+            if self.is_aligned
+            else plain
+        )
 
     def position(self, index: Index, axis: int, shift: float = 0.5) -> Expr:
         place = index[axis].to(F32)
@@ -156,7 +160,11 @@ def _resize_bicubic(node: Node, images: Field, size: Field) -> Field:
 
 
 def _along(
-    images: Field, axis: int, length: Expr, count: Expr, tap: Callable[[Expr, Expr], tuple[Expr, Expr, Expr]]
+    images: Field,
+    axis: int,
+    length: Expr,
+    count: Expr,
+    tap: Callable[[Expr, Expr], tuple[Expr, Expr, Expr]],
 ) -> Field:
     """Resamples one axis. `tap` gives the place and weight of a term, and whether it counts."""
 
@@ -178,7 +186,11 @@ def _resize_area(node: Node, images: Field, size: Field) -> Field:
         cell = floor(start) + offset.to(F32)
         is_cut = cell + 1 > end
         first = select(is_cut, scale, cell + 1 - start)
-        return cell.to(I32), select(cell < start, first, select(is_cut, end - cell, 1)), cell < ceil(end)
+        return (
+            cell.to(I32),
+            select(cell < start, first, select(is_cut, end - cell, 1)),
+            cell < ceil(end),
+        )
 
     for axis in (2, 1):
         scale = resize.scale(axis)
@@ -206,7 +218,10 @@ def _cubic(inner: Sequence[float], outer: Sequence[float]) -> Callable[[Expr], E
 
 _FILTERS: dict[str, tuple[float, Callable[[Expr], Expr]]] = {
     **{f"lanczos{radius}": (radius, _lanczos(radius)) for radius in (1, 3, 5)},
-    "gaussian": (1.5, lambda x: select(x >= 1.5, 0, expr.apply("exp", (-x * x).to(F64) * 2).to(F32))),
+    "gaussian": (
+        1.5,
+        lambda x: select(x >= 1.5, 0, expr.apply("exp", (-x * x).to(F64) * 2).to(F32)),
+    ),
     "box": (1, lambda x: select(x < 0.5, 1, select(expr.equal(x, 0.5), const(0.5, F32), 0))),
     "triangle": (1, lambda x: select(x < 1, 1 - x, 0)),
     "keyscubic": (2, _cubic([1.5, -2.5, 0, 1], [-0.5, 2.5, -4, 2])),
@@ -225,7 +240,9 @@ def _resize_filtered(node: Node, images: Field, size: Field, scales: Field, shif
     return found
 
 
-def _filtered(node: Node, images: Field, axis: int, length: Expr, scale: Expr, shift: Expr) -> Field:
+def _filtered(
+    node: Node, images: Field, axis: int, length: Expr, scale: Expr, shift: Expr
+) -> Field:
     radius, weigh = _FILTERS[node["kernel_type"].lower()]
     step, whole = 1 / scale, images.shape[axis]
     width = expr.maximum(step, 1) if node["antialias"] else const(1, F32)
@@ -269,7 +286,9 @@ def _crop_and_resize(node: Node, images: Field, boxes: Field, which: Field, size
     count = node.same(boxes.shape[0], which.shape[0])
     is_finite = Field(expr.BOOL, boxes.shape, lambda i: abs(boxes.at(i)) < 1e6)
     is_image = Field(expr.BOOL, which.shape, lambda i: within(which.at(i), images.shape[0]))
-    node.require(expr.equal(boxes.shape[1], 4), holds_everywhere(is_finite), holds_everywhere(is_image))
+    node.require(
+        expr.equal(boxes.shape[1], 4), holds_everywhere(is_finite), holds_everywhere(is_image)
+    )
     node.require(*(length > 1 for length in lengths))
 
     def position(index: Index, axis: int) -> tuple[Expr, Expr]:

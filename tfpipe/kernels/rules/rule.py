@@ -85,7 +85,9 @@ class Node:
         shape = []
         for lengths in zip(*padded, strict=True):
             distinct = [n for n in dict.fromkeys(lengths) if n is not ONE] or [ONE]
-            shape.append(self.same(*distinct) if self.may_guess else functools.reduce(_longer, distinct))
+            shape.append(
+                self.same(*distinct) if self.may_guess else functools.reduce(_longer, distinct)
+            )
         return tuple(shape), [_stretched(field, tuple(shape)) for field in fields]
 
     def each(self, compute: Callable[..., Expr], *fields: Field, cost: int = 1) -> Field:
@@ -102,7 +104,9 @@ def _longer(a: Expr, b: Expr) -> Expr:
 
 def _stretched(field: Field, shape: Index) -> Field:
     extra = len(shape) - field.rank
-    if not extra and not any(a is ONE and b is not ONE for a, b in zip(field.shape, shape, strict=True)):
+    if not extra and not any(
+        a is ONE and b is not ONE for a, b in zip(field.shape, shape, strict=True)
+    ):
         return field
     return field.moved(shape, lambda index: index[extra:])
 
@@ -137,6 +141,8 @@ class Reader:
         found, node = RULES.get(op.type), Node(op, may_guess=self._proven is None)
         if found is None:
             raise Unsupported("it has no rule")
+        if "GPU" in op.device.upper():
+            raise Unsupported("it is placed on a GPU")
         # What an Assert would print is of no use here.
         inputs = [self.field(t) for t in (op.inputs[:1] if op.type == "Assert" else op.inputs)]
         made = found.run(node, *inputs)

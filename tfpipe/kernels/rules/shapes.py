@@ -68,21 +68,34 @@ def _reshape(node: Node, values: Field, target: Field) -> Field:
         shape = tuple(expr.select(n < 0, gap, n) if n.op != "length" else n for n in asked)
     node.require(expr.equal(expr.product(shape, I64), expr.product(values.shape, I64)))
     old, new = ([a for a, n in enumerate(s) if n is not ONE] for s in (values.shape, shape))
-    if node.may_guess and len(old) == len(new) and all(
-        expr.equal(values.shape[a], shape[b]) is not expr.FALSE for a, b in zip(old, new, strict=True)
+    if (
+        node.may_guess
+        and len(old) == len(new)
+        and all(
+            expr.equal(values.shape[a], shape[b]) is not expr.FALSE
+            for a, b in zip(old, new, strict=True)
+        )
     ):  # as a rule, only to declare the shape
-        node.require(*(expr.equal(values.shape[a], shape[b]) for a, b in zip(old, new, strict=True)))
+        node.require(
+            *(expr.equal(values.shape[a], shape[b]) for a, b in zip(old, new, strict=True))
+        )
         return values.moved(shape, lambda i: _spread(tuple(i[b] for b in new), old, values))
     shared = 0  # of the last axes
     while shared < min(len(old), len(new)) and values.shape[old[~shared]] is shape[new[~shared]]:
         shared += 1
     split, joined = old[: len(old) - shared], new[: len(new) - shared]
 
+    copy = (
+        values
+        if values.buffer and not values.is_stored
+        else Field(values.dtype, values.shape, values.at)
+    )
+
     def number(index: Index) -> Expr:
         place = _joined(tuple(index[b] for b in joined), tuple(shape[b] for b in joined))
         parts = _split(place, tuple(values.shape[a] for a in split), values.is_large)
         if parts is None:
-            return values.store().read_flat(flat(index, shape))
+            return copy.store().read_flat(flat(index, shape))
         return values.at(_spread((*parts, *(index[b] for b in new[len(joined) :])), old, values))
 
     return Field(values.dtype, shape, number, values.cost)

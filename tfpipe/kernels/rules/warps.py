@@ -16,7 +16,9 @@ _FARTHEST = 2**22  # pixels; up to here a float holds each whole number
 
 def _reflected(position: Expr, length: Expr) -> Expr:
     period = 2 * length
-    folded = position - period * select(position < 0, -1, const(1, F32)) * floor(abs(position) / period)
+    folded = position - period * select(position < 0, -1, const(1, F32)) * floor(
+        abs(position) / period
+    )
     below = select(folded < -length, folded + period, -folded - 1)
     above = select(folded >= length, period - folded - 1, folded)
     return select(position < 0, below, select(position > length - 1, above, position))
@@ -41,11 +43,15 @@ def _warp(
     node: Node, images: Field, transforms: Field, size: Field, fill: Field | None = None
 ) -> Field:
     shape, is_smooth = output_shape(node, images, size), node["interpolation"] == "BILINEAR"
-    is_known = node["fill_mode"] in _INTO_IMAGE and (is_smooth or node["interpolation"] == "NEAREST")
+    is_known = node["fill_mode"] in _INTO_IMAGE and (
+        is_smooth or node["interpolation"] == "NEAREST"
+    )
     if not is_known or transforms.rank != 2 or images.dtype not in (U8, I32, F32):
         raise Unsupported("its settings or its type are not usual")
     into_image, count = _INTO_IMAGE[node["fill_mode"]], transforms.shape[0]
-    node.require(expr.equal(transforms.shape[1], 8), expr.equal(count, 1) | expr.equal(count, shape[0]))
+    node.require(
+        expr.equal(transforms.shape[1], 8), expr.equal(count, 1) | expr.equal(count, shape[0])
+    )
     blank = const(0, F32) if fill is None else fill.scalar()
     if images.dtype != F32:
         node.require(blank >= (0 if images.dtype == U8 else -_FARTHEST), blank <= 255)
@@ -78,13 +84,19 @@ def _warp(
             return select(is_inside, images.at((index[0], row, column, index[3])), blank)
 
         y, x = position(*index[:3])
-        sure = [f(p) for p in (y, x) for f in (nearest, lambda p: floor(p).to(I32))] if into_image else []
+        sure = (
+            [f(p) for p in (y, x) for f in (nearest, lambda p: floor(p).to(I32))]
+            if into_image
+            else []
+        )
         if not is_smooth:
             return read(nearest(y), nearest(x))
         mixed = _between(y, lambda row: _between(x, lambda column: read(row, column).to(F32)))
         return mixed if images.dtype == F32 else mixed.to(I32).to(images.dtype)
 
-    return Field(images.dtype, shape, number, 25 + 4 * images.cost if is_smooth else 10 + images.cost)
+    return Field(
+        images.dtype, shape, number, 25 + 4 * images.cost if is_smooth else 10 + images.cost
+    )
 
 
 def _between(position: Expr, value: Callable[[Expr], Expr]) -> Expr:

@@ -14,14 +14,15 @@ from typing import Any
 import tensorflow as tf
 
 from tfpipe._tf import graphs
-from tfpipe.pipeline import jpegs
-from tfpipe.pipeline.body import Body, Copier, static_bytes
+from tfpipe.pipeline import crops, jpegs
+from tfpipe.pipeline.body import Body, Copier, ancestors, static_bytes
 from tfpipe.pipeline.stages import Map, Pipeline
 from tfpipe.rewriting import maps
 from tfpipe.rewriting.rewrite import ERRORS_PROPAGATE, Applied, Outcome, Site, rewrite
 
 # Colour is stored at lower resolution and smoothed, so a pixel depends on its neighbours.
 _MARGIN = 4
+_VIEWS = {"Identity", "ExpandDims"}
 _SMALLEST_IMAGE_BYTES = 100_000
 
 
@@ -29,7 +30,7 @@ def _decodes_and_slices(pipeline: Pipeline) -> bool:
     types = {
         op.type for stage in pipeline.stages if isinstance(stage, Map) for op in stage.body.ops
     }
-    return "Slice" in types and not types.isdisjoint(jpegs.DECODERS)
+    return not types.isdisjoint(("Slice", "StridedSlice")) and not types.isdisjoint(jpegs.DECODERS)
 
 
 @rewrite(
@@ -50,11 +51,13 @@ def cropped_decodes(body: Body) -> dict[tf.Operation, list[tf.Operation]]:
     for op in body.ops:
         if op in body.constants or jpegs.settings(op) is None:
             continue
-        users = jpegs.users(op.outputs[0], body.ops, through={"Identity"})
-        reads = [user.type for user in users if user.type not in ("Identity", "Shape")]
-        escapes = any(t.op in users and t.op.type == "Identity" for t in body.outputs)
+        users = jpegs.users(op.outputs[0], body.ops, through=_VIEWS)
+        reads = [user for user in users if user.type not in (*_VIEWS, "Shape")]
+        escapes = any(t.op in users and t.op.type in _VIEWS for t in body.outputs)
         size = static_bytes([tf.TensorSpec(op.outputs[0].shape, tf.uint8)]) or _SMALLEST_IMAGE_BYTES
-        if reads == ["Slice"] and not escapes and size >= _SMALLEST_IMAGE_BYTES:
+        axes = [tf.get_static_value(user.inputs[1]) for user in users if user.type == "ExpandDims"]
+        is_cropped = len(reads) == 1 and crops.is_window(reads[0]) and all(a == 0 for a in axes)
+        if is_cropped and not escapes and size >= _SMALLEST_IMAGE_BYTES:
             found[op] = users
     return found
 
@@ -62,7 +65,9 @@ def cropped_decodes(body: Body) -> dict[tf.Operation, list[tf.Operation]]:
 def _rewrite(body: Body, site: Site) -> Body | None:
     if not (decodes := cropped_decodes(body)):
         return None
-    return body.rewritten(lambda body, flat: _Cropping(body, flat, decodes, site.settings.approximate))
+    return body.rewritten(
+        lambda body, flat: _Cropping(body, flat, decodes, site.settings.approximate)
+    )
 
 
 class _Image:
@@ -83,7 +88,9 @@ class _Image:
         self._pixels, self.shape = tf.cond(self._is_jpeg, header, whole)
         self.shape.set_shape([3])
 
-    def around(self, begin: tf.Tensor, size: tf.Tensor, target: list[int] | None) -> list[tf.Tensor]:
+    def around(
+        self, begin: tf.Tensor, size: tf.Tensor, target: list[int] | None
+    ) -> list[tf.Tensor]:
         """Some pixels, and the window in them that is the crop."""
 
         def decoded(ratio: int, end: tf.Tensor) -> list[tf.Tensor]:
@@ -93,7 +100,9 @@ class _Image:
                 length = end - start
             low = tf.maximum(start[:2] - _MARGIN, 0)
             window = tf.concat([low, tf.minimum(end[:2] + _MARGIN, shape[:2]) - low], 0)
-            pixels = tf.image.decode_and_crop_jpeg(self._encoded, window, ratio=ratio, **self._settings)
+            pixels = tf.image.decode_and_crop_jpeg(
+                self._encoded, window, ratio=ratio, **self._settings
+            )
             return [pixels, start - tf.pad(low, [[0, 1]]), length]
 
         def of_jpeg() -> list[tf.Tensor]:
@@ -103,7 +112,9 @@ class _Image:
             # A window that is wrong must fail as it did.
             is_inside = tf.reduce_all((begin >= 0) & (end <= self.shape) & (size >= -1))
             choice = tf.where(is_inside, jpegs.halvings((end - begin)[:2], target), 0)
-            return list(tf.switch_case(choice, [functools.partial(decoded, r, end) for r in jpegs.RATIOS]))
+            return list(
+                tf.switch_case(choice, [functools.partial(decoded, r, end) for r in jpegs.RATIOS])
+            )
 
         found = list(tf.cond(self._is_jpeg, of_jpeg, lambda: [self._pixels, begin, size]))
         found[0].set_shape(self._declared)
@@ -112,7 +123,11 @@ class _Image:
 
 class _Cropping(Copier):
     def __init__(
-        self, body: Body, flat: list[tf.Tensor], decodes: dict[tf.Operation, list[tf.Operation]], may_scale: bool
+        self,
+        body: Body,
+        flat: list[tf.Tensor],
+        decodes: dict[tf.Operation, list[tf.Operation]],
+        may_scale: bool,
     ) -> None:
         super().__init__(body, flat)
         self._decodes, self._may_scale = decodes, may_scale
@@ -126,9 +141,15 @@ class _Cropping(Copier):
         elif op not in self._image_read_by:
             super().copy(op)
         elif op.type == "Shape":
-            self.set(op, tf.cast(self._image_read_by[op].shape, op.outputs[0].dtype))
-        elif op.type == "Slice":
+            batch = [1] * (op.inputs[0].shape.rank - 3)
+            shape = self._image_read_by[op].shape
+            self.set(
+                op, tf.cast(tf.concat([batch, shape], 0) if batch else shape, op.outputs[0].dtype)
+            )
+        elif op.type not in _VIEWS:
+            image = self._image_read_by[op]
             target = jpegs.resized_to(op.outputs[0], self.body) if self._may_scale else None
-            with self.after_checks_of(op):
-                window = (tf.cast(self.value(tensor), tf.int32) for tensor in op.inputs[1:])
-                self.set(op, tf.slice(*self._image_read_by[op].around(*window, target=target)))
+            with self.after_checks_of(op, *ancestors([op]).intersection(self._image_read_by)):
+                window = crops.window(op, list(map(self.value, op.inputs[1:])), image.shape)
+                crop = tf.slice(*image.around(*window, target))
+                self.set(op, crop if op.inputs[0].shape.rank == 3 else crop[None])

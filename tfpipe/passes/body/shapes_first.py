@@ -13,6 +13,7 @@ import tensorflow as tf
 from tfpipe._tf import graphs
 from tfpipe.kernels.fuse import ShapesAhead
 from tfpipe.kernels.survey import Survey
+from tfpipe.passes.body import decode_crop, widen_last
 from tfpipe.pipeline import jpegs, shapes, surgery
 from tfpipe.pipeline.body import Body, Copier, ancestors, before_identities, is_costly
 from tfpipe.pipeline.draws import Draws
@@ -73,12 +74,12 @@ def _without_pixels(body: Body, inputs: Pipeline) -> Body:
 
 def _from_header(inputs: Pipeline, decoding: Map, drawing: Map) -> list[Stage] | None:
     types = {op.type for op in decoding.body.ops}
-    is_cropped = any(op.type == "Slice" for op in drawing.body.ops)
-    if "DecodeJpeg" not in types or not is_cropped or not decoding.effects.is_pure:
+    if "DecodeJpeg" not in types or not decoding.effects.is_pure or drawing.effects.has_state:
         return None
-    if drawing.effects.has_state:
+    body = surgery.join([decoding.body, drawing.body])
+    if not decode_crop.cropped_decodes(widen_last.late(body) or body):
         return None
-    body = _without_pixels(surgery.join([decoding.body, drawing.body]), inputs).rewritten(_Headers)
+    body = _without_pixels(body, inputs).rewritten(_Headers)
     headers = [op for op in body.ops if op.name.startswith(_Headers.SCOPE)]
     halves = surgery.split(body, ancestors(headers)) if headers else None
     if halves is None or not halves[0].effects.is_pure:

@@ -111,7 +111,7 @@ def run(site: Site) -> Outcome:
         widen_last.late(finish) or finish,
         batch_specs(head.output_specs, rows),
         batch_spec,
-        maps.is_final(site, end),
+        maps.may_round(site, end),
     )
     if decode is None or finish_batch is None:
         return None

@@ -186,7 +186,10 @@ def _for_workers(
     if chunk > 1:  # as a branch, so that nothing is rounded otherwise for the maps that follow
         context = replace(site.context, original=chunked, is_branch=True)
         chunked = _rewritten(
-            Site(chunked, site.settings, context), vectorize.run, crop_rows.on_workers, batch_map.run
+            Site(chunked, site.settings, context),
+            vectorize.run,
+            crop_rows.on_workers,
+            batch_map.run,
         )
     return list(map(_on_any_machine, chunked.stages))
 

@@ -7,6 +7,8 @@ batched as references. It needs results of a fixed shape, and otherwise leaves t
 map and kernel passes, whose conditions it shares.
 """
 
+from collections.abc import Sequence
+
 import tensorflow as tf
 
 from tfpipe._tf import datasets
@@ -67,7 +69,7 @@ def _looped(site: Site, start: int, end: int, room: buffers.Buffers, growth: int
     inputs = pipeline.before(start).then(*crossed, *boxing, stages[end])
 
     def per_batch(flat: list[tf.Tensor]) -> list[tf.Tensor]:
-        def each(place: tf.Tensor, rows: list[batches.Row | None]) -> list[tf.Tensor]:
+        def each(place: tf.Tensor, rows: Sequence[batches.Row | None]) -> list[tf.Tensor]:
             example = [tf.raw_ops.GatherV2(params=part, indices=place, axis=0) for part in flat]
             return fused(batches.unboxed(example[0], specs) if is_boxed else example, rows)
 
@@ -81,5 +83,7 @@ def _looped(site: Site, start: int, end: int, room: buffers.Buffers, growth: int
     if not report.kernels:
         return None
     keeps_length = all(stage.preserve_cardinality for stage in moved)
-    after = inputs.then(Compiled(body, Placement.by_batch(room.calls), keeps_length), *stages[end + 1 :])
+    after = inputs.then(
+        Compiled(body, Placement.by_batch(room.calls), keeps_length), *stages[end + 1 :]
+    )
     return compiling.outcome(pipeline, after, report, " into the batch", room.making_bytes + growth)
