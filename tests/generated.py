@@ -137,25 +137,32 @@ SEEDED = {
     "noise that scales a draw": _on_image(lambda x: x + tf.random.uniform([], 0, _noise(), seed=9)),
     "called twice": _called_twice,
 }
-LATER = ORDER | {
-    "scale": lambda d: d.map(lambda n, x: (n + 1, x * 2 - 1)),
-    "flip": _on_image(tf.image.flip_left_right, AUTOTUNE),
-    "stateless noise": lambda d: d.map(
-        lambda n, x: (n, tf.image.stateless_random_brightness(x, 0.3, [n, 1]))
-    ),
-    "mask": _on_image(lambda x: tf.cast(tf.cast(x * 255, tf.int64) % 4 * 41, tf.float32) / 41),
-    "edge values": _on_image(lambda x: tf.maximum(x / x, 0.5) * [np.inf, -0.0, 1e-40]),
-    "filter": lambda d: d.filter(lambda n, x: n % 3 > 0),
-    "cache": lambda d: d.cache(),
-    "crop": _on_image(lambda x: tf.transpose(x[1:], [1, 0, 2])),
-    "skipped error": lambda d: d.map(_failing).ignore_errors(),
-    "error": lambda d: d.map(_failing),
-    "twice": lambda d: d.concatenate(d),
-    "take while": lambda d: d.take_while(lambda n, x: tf.not_equal(n, 17)),
-    "rebatch": lambda d: d.batch(2).unbatch(),
-    "enumerate": lambda d: d.enumerate().map(lambda i, pair: (i * 100 + pair[0], pair[1])),
-    "captured dataset": _with_captured,
-}
+LATER = (
+    ORDER
+    | {
+        "scale": lambda d: d.map(lambda n, x: (n + 1, x * 2 - 1)),
+        "flip": _on_image(tf.image.flip_left_right, AUTOTUNE),
+        "stateless noise": lambda d: d.map(
+            lambda n, x: (n, tf.image.stateless_random_brightness(x, 0.3, [n, 1]))
+        ),
+        "mask": _on_image(lambda x: tf.cast(tf.cast(x * 255, tf.int64) % 4 * 41, tf.float32) / 41),
+        "edge values": _on_image(lambda x: tf.maximum(x / x, 0.5) * [np.inf, -0.0, 1e-40]),
+        "enlarged": _on_image(lambda x: tf.image.resize(x, [16, 24]) / 3),  # and so compiled
+        "padded and turned": _on_image(
+            lambda x: tf.image.rot90(tf.pad(x, [[9, 9], [9, 9], [0, 0]]))
+        ),
+        "filter": lambda d: d.filter(lambda n, x: n % 3 > 0),
+        "cache": lambda d: d.cache(),
+        "crop": _on_image(lambda x: tf.transpose(x[1:], [1, 0, 2])),
+        "skipped error": lambda d: d.map(_failing).ignore_errors(),
+        "error": lambda d: d.map(_failing),
+        "twice": lambda d: d.concatenate(d),
+        "take while": lambda d: d.take_while(lambda n, x: tf.not_equal(n, 17)),
+        "rebatch": lambda d: d.batch(2).unbatch(),
+        "enumerate": lambda d: d.enumerate().map(lambda i, pair: (i * 100 + pair[0], pair[1])),
+        "captured dataset": _with_captured,
+    }
+)
 WITH_VARIABLES = {"generator": _with_generator, "keras layer": _with_keras_layer}
 ENDS = {
     "none": lambda d: d,

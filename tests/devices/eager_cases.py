@@ -11,6 +11,7 @@ import simulated
 import tensorflow as tf
 
 import tfpipe
+from tests.kernels.running import no_fallback
 
 STEPS, SIZE = 8, 4
 NUMBERS = np.arange(STEPS * SIZE, dtype=np.int32)
@@ -60,6 +61,15 @@ def a_draw_may_use_a_generator_that_lives_on_the_gpu():
     generator = tf.random.Generator.from_seed(1)
     noisy = tf.data.Dataset.range(8).map(lambda n: generator.uniform([])).batch(4).prefetch(1)
     assert generator.state.device.endswith("GPU:0") and len(list(on_gpu(noisy))) == 2
+
+
+@case
+def a_kernel_runs_on_the_host():
+    pixels = np.random.default_rng(0).integers(0, 256, (6, 30, 30, 3), np.uint8)
+    images = tf.data.Dataset.from_tensor_slices(pixels)
+    dataset = images.map(lambda x: (tf.image.resize(x, [24, 24]) / 2,)).batch(3)
+    with no_fallback():
+        assert values(on_gpu(dataset)) == values(dataset)
 
 
 @case

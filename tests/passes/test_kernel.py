@@ -1,5 +1,7 @@
 """Whole pipelines with kernels, as people write them. No kernel may hand over to the ops."""
 
+import functools
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -11,6 +13,13 @@ from tests.kernels.running import assert_equal, image, no_fallback
 
 layers = tf.keras.layers
 IMAGES = np.stack([image(24, 31, dtype=np.uint8, seed=n) for n in range(10)]).astype(np.float32)
+
+
+@pytest.fixture(autouse=True)
+def seeded_boxes(monkeypatch):
+    """The global seed does not reach this op."""
+    seeded = functools.partial(tf.image.sample_distorted_bounding_box, seed=1)
+    monkeypatch.setattr(tf.image, "sample_distorted_bounding_box", seeded)
 
 
 def _jpegs(count=6):
@@ -158,6 +167,15 @@ def test_an_error_that_is_ignored_drops_one_example():
 def test_a_batch_is_not_written_over_by_the_next():
     batches = list(tfpipe.optimize(_resized().batch(2), memory_budget=0))
     assert_equal([[batch.numpy()] for batch in batches], elements(_resized().batch(2)))
+
+
+def test_the_ops_fill_the_rows_that_a_kernel_refuses():
+    """One column is less than a kernel reads."""
+    pictures = [image(9, width, dtype=np.uint8) for width in (20, 1, 30, 1)]
+    dataset = tf.data.Dataset.from_tensor_slices([tf.io.encode_png(each) for each in pictures])
+    dataset = dataset.map(lambda png: tf.image.resize(tf.io.decode_png(png, 3), [24, 24])).batch(4)
+    assert "kernel loop" in (made := plan(dataset, 0)).applied
+    assert_equal(elements(made.pipeline.build()), elements(dataset))
 
 
 def test_optimizing_twice():

@@ -38,7 +38,7 @@ class Accesses:
         if each.op != "load":
             return each
         (buffer, rows, columns, width, channel), (row, column) = each.payload, each.args
-        rows, columns = map(rewritten([rows, columns], self.made).get, (rows, columns))
+        rows, columns = (rewritten([count], self.made)[count] for count in (rows, columns))
         length = columns * width
         start = self._clamped(row, rows - 1) * length
         first = None if self.lane in row.variables else self._first_of_run(column)

@@ -19,7 +19,9 @@ class Row:
 
     def filled(self, value: tf.Tensor) -> tf.Tensor:
         with tf.name_scope(KERNEL_SCOPE):
-            return tf.raw_ops.InplaceUpdate(x=self.batch, i=self.place[None], v=value[None])
+            batch = tf.raw_ops.InplaceUpdate(x=self.batch, i=self.place[None], v=value[None])
+            # Nothing reads the result, so without an op that has state it would be pruned.
+            return tf.raw_ops.Print(input=batch, data=[], first_n=0)
 
 
 def can_be_result(tensor: tf.Tensor | tf.TensorSpec) -> bool:

@@ -35,12 +35,7 @@ def is_window(op: tf.Operation) -> bool:
         masks = (op.get_attr(f"{name}_mask") for name in ("ellipsis", "new_axis", "shrink_axis"))
         steps = tf.get_static_value(op.inputs[3])
         return rank == 3 and not any(masks) and steps is not None and all(steps == 1)
-    if op.type != "Slice" or rank not in (3, 4):
-        return False
-    begin, size = (tf.get_static_value(tensor, partial=True) for tensor in op.inputs[1:])
-    return rank == 3 or (
-        begin is not None and size is not None and (begin[0], abs(size[0] or 0)) == (0, 1)
-    )
+    return op.type == "Slice" and rank in (3, 4)
 
 
 def window(

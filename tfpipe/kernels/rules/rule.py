@@ -50,7 +50,7 @@ def is_listed(constant: tf.Tensor) -> bool:
 def type_of(tensor: tf.Tensor) -> Type:
     if tensor.dtype not in _TYPES:
         raise Unsupported(f"it works on {tensor.dtype.name}")
-    return np.dtype(tensor.dtype.as_numpy_dtype)
+    return np.dtype(str(tensor.dtype.name))
 
 
 class Node:

@@ -152,4 +152,7 @@ class _Cropping(Copier):
             with self.after_checks_of(op, *ancestors([op]).intersection(self._image_read_by)):
                 window = crops.window(op, list(map(self.value, op.inputs[1:])), image.shape)
                 crop = tf.slice(*image.around(*window, target))
-                self.set(op, crop if op.inputs[0].shape.rank == 3 else crop[None])
+                if op.inputs[0].shape.rank == 4:
+                    begin, size = map(self.value, op.inputs[1:])
+                    crop = tf.slice(crop[None], begin * [1, 0, 0, 0], [size[0], -1, -1, -1])
+                self.set(op, crop)
