@@ -3,10 +3,13 @@ import tensorflow as tf
 
 import tfpipe
 from tests.datasets import assert_same, decode, elements, plan
+from tfpipe.planner.order import PASSES
+
+WITHOUT_KERNELS = frozenset(each.name for each in PASSES if "kernel" not in each.name)
 
 
 def _summary(dataset):
-    applied = plan(dataset, memory_budget=0).applied
+    applied = plan(dataset, memory_budget=0, only=WITHOUT_KERNELS).applied
     assert_same(elements(tfpipe.optimize(dataset, memory_budget=0)), elements(dataset))
     return applied["batch map"].summary if "batch map" in applied else None
 

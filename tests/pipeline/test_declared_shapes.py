@@ -104,7 +104,7 @@ def test_arithmetic_by_batch_is_exact_for_every_byte(name):
     dataset = Dataset.from_tensor_slices(pixels).map(
         lambda x: ARITHMETIC[name](tf.cast(x, "float32"))
     )
-    assert "batch map" in plan(dataset.batch(2)).applied
+    assert any("kernel" in name for name in plan(dataset.batch(2)).applied)
     np.testing.assert_array_equal(
         elements(tfpipe.optimize(dataset.batch(2))), elements(dataset.batch(2))
     )
