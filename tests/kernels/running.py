@@ -38,12 +38,15 @@ def no_fallback():
     """A kernel that is built meanwhile raises an error where it would hand over to the ops."""
     call = Kernel.call
 
-    def strictly(self, value, otherwise):
+    def strictly(self, value, otherwise, **more):
+        if otherwise.__name__ == "<lambda>" and not more:  # another kernel is tried next
+            return call(self, value, otherwise)
+
         def fail():
             with tf.control_dependencies([tf.raw_ops.Assert(condition=False, data=["fell back"])]):
                 return [tf.identity(result) for result in otherwise()]
 
-        return call(self, value, fail)
+        return call(self, value, fail, **more)
 
     with mock.patch.object(Kernel, "call", strictly):
         yield
@@ -52,7 +55,8 @@ def no_fallback():
 def compiled(dataset, strict=True):
     """The dataset with its bounds checked, and the outcome of the pass."""
     checking = mock.patch.dict(os.environ, TFPIPE_DEBUG="raise,bounds")
-    with checking, no_fallback() if strict else contextlib.nullcontext():
+    any_size = mock.patch("tfpipe.kernels.fuse._LEAST_SAVED", 0)
+    with checking, any_size, no_fallback() if strict else contextlib.nullcontext():
         made = plan(dataset, only=frozenset({"kernel"}))
     return made.pipeline.build(), made.applied.get("kernel")
 

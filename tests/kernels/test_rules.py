@@ -5,7 +5,7 @@ import pytest
 import tensorflow as tf
 
 from tests.kernels.running import check, dataset_of, image
-from tfpipe.kernels.rules import RULES
+from tfpipe.kernels.rules import RULES, stateless
 from tfpipe.pipeline.read import read
 
 im, v1, raw = tf.image, tf.compat.v1.image, tf.raw_ops
@@ -151,4 +151,5 @@ def test_a_kernel_gives_what_the_ops_give(name):
 def test_every_rule_has_a_case():
     datasets = (dataset_of(_with_work(case), _examples()) for case in CASES.values())
     used = {node.op for dataset in datasets for node in read(dataset).stages[-1].body.nodes}
-    assert set(RULES) - used <= {"Const", "Case"}  # which is StatelessCase with an Assert inside
+    # Case is StatelessCase with an Assert inside. The draws are in tests/passes/test_keys.py.
+    assert set(RULES) - used <= {"Const", "Case", *stateless.OPS}

@@ -46,7 +46,7 @@ def test_a_mean_that_is_cast_to_bytes_is_left():
 
 def test_a_mean_is_left_if_a_later_map_rounds():
     dataset = _dataset(lambda x: tf.image.adjust_contrast(_augment(x), 1.7))
-    assert not plan(dataset.batch(2).map(lambda x: x * 2), 0).applied["kernel loop"].notes
+    assert not plan(dataset.batch(2).map(lambda x: x * 2), 0).applied["batch kernel"].notes
     assert plan(dataset.batch(2).map(tf.floor), 0).applied["kernel loop"].notes
 
 
@@ -80,6 +80,35 @@ def test_an_image_that_is_not_as_declared_gives_what_it_gave(channels):
     encoded = [tf.io.encode_png(image(channels=n, dtype=np.uint8)) for n in (3, channels)]
     original = tf.data.Dataset.from_tensor_slices(encoded).map(load)
     assert_equal(elements(compiled(original, strict=False)[0]), elements(original))
+
+
+@pytest.mark.parametrize("channels", [(3, 1), (1, 1)])
+def test_channels_that_are_not_declared(channels):
+    files = tuple([tf.io.encode_png(image(channels=n, dtype=np.uint8))] for n in channels)
+    original = tf.data.Dataset.from_tensor_slices(files)
+    original = original.map(lambda *both: tuple(_augment(tf.io.decode_png(png)) for png in both))
+    assert_equal(elements(compiled(original)[0]), elements(original))
+
+
+def test_a_mean_drifts_as_tensorflows_does():
+    pale = 0.98 + image(224, 224) / 50
+    check(lambda x: x / 3 - tf.reduce_mean(x / 3, [0, 1]), (pale,), exact=False)
+
+
+def test_many_holes_do_not_multiply_the_code():
+    def with_holes(x, corners):
+        for top, left in map(tf.unstack, tf.unstack(corners, 8)):
+            band = x[top : top + 9]
+            band = tf.concat([band[:, :left], tf.zeros([9, 9, 3]), band[:, left + 9 :]], 1)
+            x = tf.reshape(tf.concat([x[:top], band, x[top + 9 :]], 0), [40, 52, 3])
+        return x
+
+    check(with_holes, (image(), np.arange(16, dtype=np.int32).reshape(8, 2) + 9), fixed=True)
+
+
+def test_a_size_that_is_picked_from_a_table():
+    sizes = np.int32([[20, 30], [25, 9]])
+    check(lambda x, table, n: x[: table[n, 0], : table[n, 1]] / 2, (image(), sizes, np.int32(1)))
 
 
 def test_a_window_too_large_to_allocate_raises_the_ops_error():

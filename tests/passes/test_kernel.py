@@ -178,6 +178,10 @@ def test_the_ops_fill_the_rows_that_a_kernel_refuses():
     assert_equal(elements(made.pipeline.build()), elements(dataset))
 
 
+def test_a_result_of_half_floats():
+    _same(lambda: _resized().map(lambda x: tf.cast(x, tf.float16)).batch(4), True, "kernel loop")
+
+
 def test_optimizing_twice():
     twice = tfpipe.optimize(tfpipe.optimize(_resized()).batch(4))
     for _ in range(2):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import tensorflow as tf
 from tensorflow.python import tf2
 from tensorflow.python.data.ops import dataset_ops, structured_function
-from tensorflow.python.data.util import structure
+from tensorflow.python.data.util import nest, structure
 from tensorflow.python.eager import context
 
 # Class name -> the kind of stage, and the attributes that hold its settings.
@@ -233,6 +233,11 @@ def functions(dataset: tf.data.Dataset) -> list[Any]:
 
 def variant(dataset: tf.data.Dataset) -> tf.Tensor:
     return dataset._variant_tensor
+
+
+def flattened(parts: Any) -> list[Any]:
+    """In the order of an element's tensors. To tf.data, a list is no structure."""
+    return list(nest.flatten(parts))
 
 
 def flat_specs(element_spec: Any) -> list[tf.TensorSpec]:

@@ -1,6 +1,6 @@
 """Stock stages that passes do not look into, rebuilt on other inputs.
 
-`cache` and `snapshot` are absent on purpose: a copy would not hold what the original has stored.
+A copy of a `cache` does not hold what the original has stored. `snapshot` is absent on purpose.
 """
 
 from collections import Counter
@@ -76,6 +76,7 @@ _BUILDERS: dict[str, Callable[[Any, _Inputs], tf.data.Dataset]] = {
     "_RebatchDataset": _rebatch,
     "_RestructuredDataset": _restructure,
     "_DenseToRaggedDataset": _restructure,
+    "CacheDataset": lambda old, new: new[0].cache(old._filename),
     "_UniqueDataset": lambda old, new: new[0].unique(),
     "_WindowDataset": lambda old, new: new[0].window(
         old._size, old._shift, old._stride, old._drop_remainder

@@ -12,6 +12,7 @@ from tfpipe.pipeline.body import Body
 from tfpipe.pipeline.effects import OWN_SCOPE, Effects
 from tfpipe.pipeline.stages import Interleave, Map, Method, Pipeline, Stage
 
+SMALLEST_SHUFFLE = 256  # a smaller one may be meant to keep the order roughly
 _ROWS = tf.TensorSpec([None], tf.int32)
 
 
@@ -21,7 +22,7 @@ def sliced(
     """Copies the table in the epoch's order, and cuts that up."""
 
     def shuffled(table: list[tf.Tensor]) -> list[tf.Tensor]:
-        order = _mixed(tf.range(tf.shape(table[0])[0]))
+        order = mixed(tf.range(tf.shape(table[0])[0]))
         return [tf.gather(column, order) for column in table]
 
     joined, ahead = Method("rebatch", {"batch_size": rows}), Method("prefetch", {"buffer_size": 1})
@@ -32,7 +33,7 @@ def gathered(
     columns: Sequence[tf.TensorSpec], rows: int, repeats: Sequence[Stage], cut: Stage, finish: Body
 ) -> tuple[list[Stage], Body]:
     """Shuffles only row numbers, and takes each batch from the table. Its parts must come once."""
-    mix = Map(Body.trace(lambda flat: [_mixed(flat[0])], [_ROWS]))
+    mix = Map(Body.trace(lambda flat: [mixed(flat[0])], [_ROWS]))
 
     def numbers_and_table(table: list[tf.Tensor]) -> list[tf.Tensor]:
         in_order = tf.data.Dataset.from_tensors(tf.range(tf.shape(table[0])[0]))
@@ -49,6 +50,6 @@ def gathered(
     return [joined, each_batch], Body.trace(batch, specs, finish.output_spec)
 
 
-def _mixed(numbers: tf.Tensor) -> tf.Tensor:
+def mixed(numbers: tf.Tensor) -> tf.Tensor:
     # The raw op, because the usual one would take up a global seed and repeat its order.
     return tf.raw_ops.RandomShuffle(value=numbers, seed=0, seed2=0, name=OWN_SCOPE)

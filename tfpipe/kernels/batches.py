@@ -29,7 +29,12 @@ def can_be_result(tensor: tf.Tensor | tf.TensorSpec) -> bool:
 
 
 def can_be_row(spec: tf.TensorSpec) -> bool:
-    return can_be_result(spec) and (spec.shape.num_elements() or 0) >= _LEAST_NUMBERS
+    return can_be_result(spec) and is_image(spec)
+
+
+def is_image(spec: tf.TensorSpec) -> bool:
+    """Of a fixed size."""
+    return bool((spec.shape.num_elements() or 0) >= _LEAST_NUMBERS)
 
 
 def empty(shape: tf.Tensor | Sequence[int], dtype: tf.DType) -> tf.Tensor:

@@ -5,6 +5,7 @@ then outstanding becomes one kernel, unless TensorFlow would have little to do.
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -15,14 +16,15 @@ import tensorflow as tf
 from tfpipe._tf import graphs
 from tfpipe.kernels import lengths
 from tfpipe.kernels.batches import Row
-from tfpipe.kernels.call import Kernel
+from tfpipe.kernels.call import Kernel, for_any_channels
 from tfpipe.kernels.fields import Unsupported
 from tfpipe.kernels.rules import RULES
 from tfpipe.kernels.survey import Proven, Survey, sinks
 from tfpipe.pipeline import effects, rounding
 from tfpipe.pipeline.body import Body, Copier
 
-_LEAST_WORK, _LEAST_SIDE = 2, 32
+_LEAST_WORK, _LEAST_SIDE, _USUAL_SIDE = 2, 32, 256
+_LEAST_SAVED = 60_000  # numbers that TensorFlow would pass over, in the time that a call takes
 _WORTH_KEEPING = 8  # instructions for each number, which a later kernel would repeat
 
 Need: TypeAlias = tf.Tensor | tf.Operation
@@ -48,6 +50,11 @@ def may_gain(ops: Sequence[tf.Operation], or_planes: bool = False) -> bool:
 def _has_images(ops: Sequence[tf.Operation], or_planes: bool) -> bool:
     shapes = (tensor.shape for op in ops for tensor in (*op.inputs, *op.outputs))
     return any((shape.rank or 0) > 2 or (or_planes and _is_plane(shape)) for shape in shapes)
+
+
+def _numbers(op: tf.Operation) -> int:
+    shapes = [t.shape.as_list() for t in (*op.inputs[:1], *op.outputs) if t.shape.rank is not None]
+    return max((math.prod(n or _USUAL_SIDE for n in shape) for shape in shapes), default=0)
 
 
 def _is_plane(shape: tf.TensorShape) -> bool:
@@ -173,7 +180,9 @@ class Fuser(ShapesAhead):
     def _is_worth_a_kernel(self, wanted: Sequence[Need]) -> bool:
         if self._work(wanted, _LEAST_WORK) < _LEAST_WORK:
             return False
-        return _has_images(self._missing(wanted, shapes_too=False), or_planes=True)
+        missing = self._missing(wanted, shapes_too=False)
+        saved = sum(self._survey.work([op]) * _numbers(op) for op in missing)
+        return saved >= _LEAST_SAVED and _has_images(missing, or_planes=True)
 
     def _under_views(self, wanted: Sequence[Need], into: dict[Any, Row]) -> list[Need]:
         """TensorFlow flattens for nothing, and a kernel's loops suit an image's own shape."""
@@ -204,8 +213,8 @@ class Fuser(ShapesAhead):
         tensors = [need for need in wanted if tf.is_tensor(need)]
         tensors += self._read_later(ops, {tensor.ref() for tensor in tensors})
         rows = [into.get(tensor.ref()) for tensor in tensors]
-        kernel = Kernel(ops, tensors, rows)
-        self._provide(kernel.arguments)
+        kernels = for_any_channels(ops, tensors, rows)
+        self._provide([argument for kernel in kernels for argument in kernel.arguments])
 
         def by_tensorflow() -> list[tf.Tensor]:
             copier = Copier(self.body, None)
@@ -213,11 +222,18 @@ class Fuser(ShapesAhead):
             for op in ops:
                 copier.copy(op)
             with copier.after(*sinks(ops)):
-                return [tf.identity(copier.value(tensor)) for tensor in tensors]
+                made = [tf.identity(copier.value(tensor)) for tensor in tensors]
+            return [row.filled(each) if row else each for each, row in zip(made, rows, strict=True)]
+
+        def attempt(place: int) -> tuple[tf.Operation, list[tf.Tensor]]:
+            is_last = place == len(kernels) - 1
+            return kernels[place].call(
+                self.value, by_tensorflow if is_last else lambda: attempt(place + 1)[1]
+            )
 
         with self.after_checks_of(*ops):
-            call, results = kernel.call(self.value, by_tensorflow)
-        self._report.kernels.append((kernel, kernel.compile()))
+            call, results = attempt(0)
+        self._report.kernels += ((kernel, kernel.compile()) for kernel in kernels)
         for op in ops:
             self._deferred.pop(op, None)
             self._copies.setdefault(op, call)

@@ -21,8 +21,7 @@ def arguments_of(shape: Sequence[Expr]) -> list[Buffer]:
     for each in expr.walk(shape):
         if each.op in ("length", "load"):
             found.append(each.payload[0])
-            if each.op == "load" and _place(each).known is None:
-                raise Unsupported("its shape is hard to work out")
+            found += arguments_of([_place(each)]) if each.op == "load" else []
         elif each.op not in (
             "const",
             "cast",
@@ -57,7 +56,11 @@ def as_tensor(shape: Sequence[Expr], tensor_of: Callable[[Buffer], tf.Tensor]) -
             values[each] = tf.raw_ops.GatherV2(params=shapes[buffer], indices=axis, axis=0)
         elif each.op == "load":
             numbers = tf.reshape(tensor_of(each.payload[0]), [-1])
-            values[each] = tf.raw_ops.GatherV2(params=numbers, indices=_place(each).known, axis=0)
+            if (place := _place(each).known) is None:
+                place = tf.clip_by_value(
+                    as_tensor([_place(each)], tensor_of)[0], 0, tf.size(numbers) - 1
+                )
+            values[each] = tf.raw_ops.GatherV2(params=numbers, indices=place, axis=0)
         elif each.op == "cast":
             values[each] = tf.cast(args[0], each.dtype)
         elif each.op == "select":

@@ -31,6 +31,8 @@ class Program:
     arguments: list[Buffer]  # the results' among them
     requirements: list[Expr]
     results: list[Result]
+    # If any, the program runs for each row of these arguments, and is given only that row.
+    batched: list[Buffer]
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from tfpipe.kernels import lengths
 from tfpipe.kernels.fields import Index, Unsupported
-from tfpipe.kernels.rules import RULES, Reader
+from tfpipe.kernels.rules import RULES, Reader, stateless
 from tfpipe.kernels.rules.rule import Node
 from tfpipe.pipeline import rounding
 from tfpipe.pipeline.body import needs
@@ -19,12 +19,17 @@ Proven = Callable[[], dict[Any, tf.TensorShape]]
 
 
 class Survey:
-    def __init__(self, ops: Sequence[tf.Operation], may_round: bool, proven: Proven) -> None:
+    def __init__(
+        self, ops: Sequence[tf.Operation], may_round: bool, proven: Proven, draws_too: bool = False
+    ) -> None:
+        """A stateless draw is as quick in TensorFlow, unless it takes a call for each example."""
         self.ops, self.reader, self._proven = ops, Reader(), proven
         self.nodes: dict[tf.Operation, Node] = {}
         self.left: dict[tf.Operation, str] = {}  # to TensorFlow, and why
         for op in ops:
             try:
+                if op.type in stateless.OPS and not draws_too:
+                    raise Unsupported("it draws")
                 node = self.reader.read(op)
                 if not node.is_exact and (not may_round or rounding.is_magnified(ops, [op])):
                     raise Unsupported("its rounding could change an integer or a comparison")

@@ -48,7 +48,7 @@ _PURE_OPS = {
 }
 _PURE_DATASET = re.compile(
     r"(TFRecord|TextLine|FixedLengthRecord|CSV|Tensor|TensorSlice|Range|Zip|Concatenate|Map"
-    r"|FlatMap|Filter|Scan|Skip|Take|Shard|Batch|Unbatch|Options)Dataset(V\d)?"
+    r"|FlatMap|Filter|Scan|Skip|Take|Shard|Batch|PaddedBatch|Unbatch|Options)Dataset(V\d)?"
 )
 _USES_VARIABLE = {"ReadVariableOp", "AssignVariableOp", "AssignAddVariableOp"}
 _KERAS_SEED = "seed_generator_state"

@@ -10,15 +10,18 @@ import tensorflow as tf
 
 from tfpipe._tf import graphs
 from tfpipe.pipeline import flips
+from tfpipe.pipeline.body import before_identities
 
 DRAWS = {"RandomUniform", "RandomUniformInt", "RandomStandardNormal", "TruncatedNormal"}
 # Pow and Log are absent, since they round a batch otherwise, and 2 ** n must stay a whole number.
-_ELEMENTWISE = """
+ELEMENTWISE = """
     Abs Add AddV2 AsString BitwiseAnd BitwiseOr BitwiseXor Cast Ceil Cos DeepCopy DivNoNan Equal Exp
     Floor FloorDiv FloorMod Greater GreaterEqual IsFinite IsNan LeftShift Less LessEqual Log1p
     LogicalAnd LogicalNot LogicalOr Maximum Minimum Mul Neg NotEqual RealDiv Relu RightShift
     Round Rsqrt SelectV2 Sigmoid Sign Sin Sqrt Square SquaredDifference StaticRegexReplace
     StringLength StringLower StringStrip StringToHashBucketFast StringToNumber Sub Tanh
+    Bucketize OnesLike StaticRegexFullMatch StringJoin StringToHashBucket StringToHashBucketStrong
+    StringUpper ZerosLike
 """.split()  # noqa: SIM905
 
 
@@ -66,7 +69,7 @@ class Call:
         return self.inputs[0].for_each_of(self.size)
 
     def shared(self, index: int) -> tf.Tensor:
-        if self.inputs[index].is_batched:
+        if not isinstance(self.inputs[index], Value) or self.inputs[index].is_batched:
             raise NoRule
         return self.inputs[index].tensor
 
@@ -122,6 +125,9 @@ def _along_axes(call: Call) -> Any:
 
 
 def _strided_slice(call: Call) -> Any:
+    if not call.inputs[0].is_batched and call.op.inputs[1].shape == [1]:
+        return _row(call)
+
     def behind_batch(index: int, first: int) -> tf.Tensor:
         return tf.concat([tf.constant([first], call.op.inputs[index].dtype), call.shared(index)], 0)
 
@@ -131,6 +137,50 @@ def _strided_slice(call: Call) -> Any:
     }
     bounds = behind_batch(1, 0), behind_batch(2, 0), behind_batch(3, 1)
     return tf.strided_slice(call.first, *bounds, **masks)
+
+
+def _row(call: Call) -> Any:
+    """`table[i]`, with a place for each example."""
+    if call.op.get_attr("shrink_axis_mask") != 1 or call.static(3)[0] != 1:
+        raise NoRule
+    table, places = call.shared(0), call.inputs[1].for_each_of(call.size)[:, 0]
+    return tf.gather(table, tf.where(places < 0, places + tf.shape(table, places.dtype)[0], places))
+
+
+def _range(call: Call) -> Any:
+    """`range(x, x + n)` is equally long for each example."""
+    start, limit = map(before_identities, call.op.inputs[:2])
+    if limit.op.type != "AddV2" or not start.dtype.is_integer:
+        raise NoRule
+    if not _is_same(start, limit.op.inputs[0]) or limit.op.inputs[1].op.type not in (
+        "Const",
+        "Mul",
+    ):
+        raise NoRule
+    if any(tf.get_static_value(factor) is None for factor in limit.op.inputs[1].op.inputs):
+        raise NoRule
+    length = call.inputs[1].for_each_of(call.size)[0] - call.first[0]
+    return call.first[:, None] + tf.range(0, length, call.shared(2), start.dtype)
+
+
+def _is_same(a: tf.Tensor, b: tf.Tensor) -> bool:
+    a, b = before_identities(a), before_identities(b)
+    if a is b or a.op.type == "Placeholder" or graphs.is_stateful(a.op.type):
+        return a is b
+    is_alike = (a.op.type, a.value_index) == (b.op.type, b.value_index)
+    return (
+        is_alike
+        and a.op.node_def.attr == b.op.node_def.attr
+        and all(map(_is_same, a.op.inputs, b.op.inputs))
+    )
+
+
+def _look_up(call: Call) -> Any:
+    if call.op.inputs[1].shape != call.op.outputs[0].shape or call.op.inputs[2].shape != []:
+        raise NoRule
+    return list(
+        graphs.copy_op(call.op, [call.shared(0), call.inputs[1].tensor, call.shared(2)]).outputs
+    )
 
 
 def _slice(call: Call) -> Any:
@@ -187,6 +237,12 @@ def _gather(call: Call) -> Any:
     return tf.gather(call.shared(0), call.inputs[1].tensor)
 
 
+def _clip(call: Call) -> Any:
+    if any(bound.shape != [] for bound in call.op.inputs[1:]):
+        raise NoRule
+    return call.on_first()
+
+
 def _one_hot(call: Call) -> Any:
     if call.op.get_attr("axis") != -1:
         raise NoRule
@@ -203,7 +259,7 @@ def _each(call: Call, values: list[Value]) -> list[tf.Tensor]:
 
 
 _RULES: dict[str, Callable[[Call], Any]] = {
-    **dict.fromkeys(_ELEMENTWISE, _elementwise),
+    **dict.fromkeys(ELEMENTWISE, _elementwise),
     **dict.fromkeys(DRAWS, _draw),
     **dict.fromkeys(
         ["All", "Any", "ArgMax", "ArgMin", "Max", "Mean", "Min", "Prod", "Sum"], _along_axes
@@ -211,19 +267,23 @@ _RULES: dict[str, Callable[[Call], Any]] = {
     **dict.fromkeys(["ExpandDims", "ReverseV2"], _along_axes),
     **dict.fromkeys(["DecodeCSV", "DecodeRaw"], Call.on_first),
     "Assert": _assert,
+    "ClipByValue": _clip,
     "ConcatV2": lambda c: tf.concat(_each(c, c.inputs[:-1]), _shifted(c.static(-1))),
     "EnsureShape": lambda c: tf.ensure_shape(c.first, [None, *c.op.outputs[0].shape.as_list()]),
     "GatherV2": _gather,
     "Identity": lambda c: c.inputs[0],
+    "LookupTableFindV2": _look_up,
     "OneHot": _one_hot,
     "Pack": lambda c: tf.stack(_each(c, c.inputs), _shifted(c.op.get_attr("axis"))),
     "Pad": lambda c: tf.pad(c.first, tf.pad(c.shared(1), [[1, 0], [0, 0]])),
     "ParseExampleV2": _parse,
+    "Range": _range,
     "Reshape": lambda c: tf.reshape(
         c.first, tf.concat([[c.size], tf.cast(c.shared(1), "int32")], 0)
     ),
     "Shape": lambda c: Value(tf.shape(c.first, c.op.outputs[0].dtype)[1:], False),
     "Slice": _slice,
+    "Split": lambda c: tf.split(c.inputs[1].tensor, len(c.op.outputs), _shifted(c.static(0))),
     "Squeeze": _squeeze,
     "StatelessIf": _flip,
     "StridedSlice": _strided_slice,
@@ -233,10 +293,12 @@ _RULES: dict[str, Callable[[Call], Any]] = {
 
 
 def may_apply(op: tf.Operation) -> bool:
-    return op.type in _RULES or op.type == "NoOp"
+    return op.type in _RULES or op.type in ("NoOp", "LookupTableSizeV2")
 
 
 def apply(call: Call) -> list[Value]:
+    if call.op.type not in _RULES:
+        raise NoRule
     results = _RULES[call.op.type](call)
     listed = results if isinstance(results, list) else [results]
     return [result if isinstance(result, Value) else Value(result, True) for result in listed]

@@ -1,14 +1,16 @@
 """What must be true after every pass. A pass that breaks one has a bug, and is undone."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import tensorflow as tf
 
-from tfpipe._tf import graphs
+from tfpipe._tf import datasets, graphs
 from tfpipe.pipeline import effects, surgery
 from tfpipe.pipeline.effects import Effects
+from tfpipe.pipeline.read import read
 from tfpipe.pipeline.stages import (
     BatchDraw,
     FunctionStage,
@@ -37,11 +39,20 @@ def require_same(before: Pipeline, after: Pipeline, length_too: bool = True) -> 
         and (was := old.cardinality()) != (now := new.cardinality())
     ):
         raise Broken(f"the length changed from {int(was)} to {int(now)}")
+    if before.source is not after.source and not datasets.inputs(after.source):
+        before = replace(before, stages=(*_stages_under(before.source), *before.stages))
     had, has = _with_effects(before.stages), _with_effects(after.stages)
     if had != has:  # a draw goes away if a later map drops its value
         had, has = _with_effects(_joined(before.stages)), _with_effects(_joined(after.stages))
     for key in (had - has) + (has - had):
         raise Broken(f"{key[0]} runs {has[key]} times for an element, and not {had[key]}")
+
+
+def _stages_under(source: tf.data.Dataset) -> Iterator[Stage]:
+    """For a pass that has opened the source up."""
+    for branch in (read(each, effects_too=False) for each in datasets.inputs(source)):
+        yield from _stages_under(branch.source)
+        yield from branch.stages
 
 
 def _joined(stages: Iterable[Stage]) -> list[Stage]:

@@ -11,6 +11,7 @@ from tfpipe.passes.body import (
     scale_first,
     shapes_first,
     split_maps,
+    split_words,
     vectorize,
     widen_last,
 )
@@ -19,19 +20,25 @@ from tfpipe.passes.place import remote
 from tfpipe.passes.schedule import (
     batch_draws,
     batch_map,
+    chunks,
     fixed_threads,
     kernel_loop,
+    key_batches,
     overlap_reads,
     parallel_map,
     parallel_read,
     prefetch,
+    same_length,
     shuffle_first,
 )
+from tfpipe.passes.source import csv_lines, keys, single_elements
 
 MEMORY_CACHES = [as_table.run, plain.run, by_key.run]  # fastest first; one at most applies
 
 PASSES = [
     # What is to be kept, and the reading that leads up to it.
+    single_elements.run,
+    csv_lines.run,
     scale_first.run,
     crop_parts.of_floats,
     split_maps.run,
@@ -41,21 +48,27 @@ PASSES = [
     decode_scaled.run,
     remote.run,
     on_disk.run,
+    split_words.run,
     *MEMORY_CACHES,
     # What is left to do in every epoch.
+    keys.run,
     shapes_first.run,
     draw.run,
     crop_parts.of_any_type,
     widen_last.run,
     decode_crop.run,
+    vectorize.with_a_kernel,
     vectorize.run,
     crop_rows.run,
     shuffle_first.run,
+    chunks.run,
     kernel_loop.run,
     batch_map.run,
     parallel_map.run,
     batch_draws.run,
     kernel.run,
+    key_batches.run,
+    same_length.run,
     prefetch.run,
     fixed_threads.run,
     name_bad_files.run,

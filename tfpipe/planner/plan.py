@@ -123,8 +123,7 @@ def _try(rewrite: Pass, plan: Plan, site: Site, trials: Trials) -> None:
     if isinstance(outcome, Refused):
         plan.refused[rewrite.name] = outcome.reason
     elif outcome is not None:
-        # Where errors are skipped, the user sees no length.
-        checks.require_same(plan.pipeline, outcome.pipeline, not site.context.errors_are_skipped)
+        checks.require_same(plan.pipeline, outcome.pipeline, site.context.has_length)
         is_timed = rewrite.may_not_pay and site.settings.only is None
         if is_timed and trials.is_slower(plan.pipeline, outcome.pipeline):
             plan.refused[rewrite.name] = "it was measured to be slower"
@@ -141,6 +140,9 @@ def _plan_branches(plan: Plan, site: Site, progress: Progress, spare: list[int])
         return
     if _branches_share_a_sequence(source):
         return
+    # A copy of the user's cache must come to hold the same, and in the same order.
+    if datasets.is_cache(source) and not branches[0].effects.is_pure:
+        return
     spare[0] -= len(branches)
     service = None if plan.pipeline.has_workers else settings.service
     left = 0 if plan.pipeline.has_cache else settings.memory_budget
@@ -151,7 +153,8 @@ def _plan_branches(plan: Plan, site: Site, progress: Progress, spare: list[int])
         left -= planned[-1].cache_bytes + planned[-1].buffer_bytes
     if any(branch.outcomes for branch in planned):
         rebuilt = trees.with_branches(source, [branch.pipeline.build() for branch in planned])
-        checks.require_same(plan.pipeline, after := replace(plan.pipeline, source=rebuilt))
+        after = replace(plan.pipeline, source=rebuilt)
+        checks.require_same(plan.pipeline, after, site.context.has_length)
         plan.pipeline = after
     plan.branches = planned
     for name in {remote.run.name, on_disk.run.name}.intersection(plan.names):
@@ -159,13 +162,9 @@ def _plan_branches(plan: Plan, site: Site, progress: Progress, spare: list[int])
 
 
 def _branches_share_a_sequence(source: tf.data.Dataset) -> bool:
-    """Copies of a shuffle, or of a seeded map, would each count their own way through it."""
+    """Copies of a seeded shuffle or map would each count their own way through it."""
     last_stages = (read(shared, effects_too=False).stages[-1:] for shared in trees.shared(source))
-    return any(
-        isinstance(stage, Shuffle) or Effects.SEEDED in stage.effects
-        for stages in last_stages
-        for stage in stages
-    )
+    return any(Effects.SEEDED in stage.effects for stages in last_stages for stage in stages)
 
 
 def _stops_inside_seeded_epochs(site: Site) -> bool:

@@ -17,7 +17,6 @@ import tensorflow as tf
 from tfpipe._tf import datasets
 from tfpipe._tf.resumable import Resumable
 from tfpipe.pipeline.stages import Interleave, constant
-from tfpipe.planner.order import PASSES
 from tfpipe.planner.plan import Plan, make_plan
 from tfpipe.rewriting.rewrite import Settings
 
@@ -29,15 +28,14 @@ UNRESTORED = (
 )
 
 _ANY_BUDGET = 2**50
-# The passes that no checkpoint without a record can be from.
-_NEWER_THAN_UNMARKED = {
-    "draw",
-    "batch draws",
-    "ordered read",
-    "kernel",
-    "kernel loop",
-    "shapes first",
-}
+# The passes that a checkpoint without a record can be from.
+_OF_UNMARKED = frozenset(
+    "scale first,crop float parts,split maps,parallel read,overlap reads,reduced scale,service,"
+    "disk cache,table cache,plain cache,cache by key,crop parts,widen last,decode crop,vectorize,"
+    "crop rows,shuffle first,batch map,parallel map,prefetch,fixed threads,name bad files".split(
+        ","
+    )
+)
 _TIMED = ("vectorize", "batch map", "parallel map")  # which may have been dropped, as slower
 
 _log = logging.getLogger("tfpipe")
@@ -61,7 +59,7 @@ class _Resumer:
         """Those to try, each with its record. None stands for the one that is in use."""
         mine = json.loads(own)
         if saved is None:
-            if _NEWER_THAN_UNMARKED.isdisjoint(mine["passes"]):
+            if _OF_UNMARKED.issuperset(mine["passes"]):
                 yield None, own
             yield from map(self._made, self._likely())
             return
@@ -78,7 +76,7 @@ class _Resumer:
             yield dataset, record
 
     def _likely(self) -> Iterator[Settings]:
-        names = frozenset(each.name for each in PASSES) - _NEWER_THAN_UNMARKED
+        names = _OF_UNMARKED
         dropped = [set(c) for n in range(3) for c in itertools.combinations(_TIMED, n)]
         yield replace(self.settings, only=names)
         for without in ({"table cache"}, {"table cache", "plain cache"}, set()):

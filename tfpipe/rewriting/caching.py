@@ -5,13 +5,15 @@ from itertools import takewhile
 
 import tensorflow as tf
 
-from tfpipe._tf import datasets
-from tfpipe.pipeline import places, shapes, surgery
-from tfpipe.pipeline.body import Body, static_bytes
+from tfpipe._tf import datasets, graphs
+from tfpipe.pipeline import places, shapes, surgery, vectorize
+from tfpipe.pipeline.body import Body, batch_specs, static_bytes
 from tfpipe.pipeline.stages import Interleave, Map, Method, Pipeline, Stage, is_method
+from tfpipe.pipeline.vector_rules import NoRule
 from tfpipe.rewriting import buffers
 from tfpipe.rewriting.rewrite import Site
 
+_MANY_TENSORS = 8
 _MAKES_VIEW = {"StridedSlice", "Slice", "Split", "SplitV", "Unpack"}
 _GRAPH_BYTES, _ALLOCATOR_SHARE = 64_000_000, 0.05
 
@@ -31,6 +33,21 @@ def certain_bytes(head: Body, proven: shapes.Specs, later: Sequence[Stage]) -> i
     bodies = (stage.body for stage in later if isinstance(stage, Map | Interleave))
     lasts = all(map(surgery.is_only_arithmetic, bodies))
     return static_bytes(head.output_specs if lasts else proven)
+
+
+def is_quick_by_batch(body: Body) -> bool:
+    """Then a batch is made anew sooner than its examples are fetched one by one."""
+    is_wide = len(body.outputs) > _MANY_TENSORS or static_bytes(body.output_specs) is None
+    if not is_wide or not vectorize.may_apply(body):
+        return False
+    try:
+        vectorize.require_fit([body], may_round=True)
+        graphs.trace_aside(
+            lambda *flat: vectorize.through([Map(body)], flat), batch_specs(body.input_specs)
+        )
+    except NoRule:
+        return False
+    return True
 
 
 def first_heavy_map(pipeline: Pipeline) -> int | None:

@@ -37,20 +37,22 @@ def may_gain(bodies: Sequence[Body]) -> bool:
     return fuse.may_gain([op for body in bodies for op in body.ops])
 
 
+def notes(report: fuse.Report) -> tuple[str, ...]:
+    left = report.splitters.items()
+    return tuple({f"{places.named(op)} is not compiled, since {why}": None for op, why in left})
+
+
 def outcome(
     before: Pipeline, after: Pipeline, report: fuse.Report, more: str = "", buffer_bytes: int = 0
 ) -> Applied:
     count = len({job for _, job in report.kernels})
     summary = "one kernel" if count == 1 else f"{count} kernels"
-    notes = [
-        f"{places.named(op)} is not compiled, since {why}" for op, why in report.splitters.items()
-    ]
     return Applied(
         after.then(*caching.checkpointable(before)),
         summary + more,
         buffer_bytes=buffer_bytes,
         warning=next(iter(_awaited(report)), None),
-        notes=tuple(dict.fromkeys(notes)),
+        notes=notes(report),
     )
 
 

@@ -29,6 +29,7 @@ class Context:
     errors_are_skipped: bool = False
     is_repeated: bool = False
     may_stop_early: bool = False
+    is_cached: bool = False
 
     def of_branch(self, branch: Pipeline) -> "Context":
         source = self.original.source
@@ -38,16 +39,24 @@ class Context:
             errors_are_skipped=self.errors_are_skipped or trees.skips_errors(source),
             is_repeated=self._repeats_behind(0),
             may_stop_early=self._stops_behind(0) or trees.may_stop_early(source),
+            is_cached=self.is_cached or datasets.is_cache(source),
         )
 
     @cached_property
     def options(self) -> tf.data.Options:
         return datasets.options(self.original.sketch())
 
+    @property
+    def maps_become_parallel(self) -> bool:
+        """By TensorFlow's own rewrite, which takes pure ones."""
+        optimization = self.options.experimental_optimization
+        switches = optimization.map_parallelization, optimization.apply_default_optimizations
+        return False not in (*switches, self.options.autotune.enabled)
+
     @cached_property
     def is_read_again(self) -> bool:
         """In graph mode, a dataset that does not repeat is taken to be read once."""
-        return self._repeats_behind(0) or bool(tf.executing_eagerly())
+        return not self.is_cached and (self._repeats_behind(0) or bool(tf.executing_eagerly()))
 
     @cached_property
     def cuts_draws_short(self) -> bool:
@@ -56,6 +65,17 @@ class Context:
         seeded = (i for i, stage in enumerate(stages) if _draws_in_order(stage))
         first = 0 if Effects.SEEDED in self.original.source_effects else next(seeded, None)
         return first is not None and self._stops_behind(first) and self._repeats_behind(first)
+
+    @property
+    def may_leave_data_unread(self) -> bool:
+        return self._stops_behind(0)
+
+    @cached_property
+    def has_length(self) -> bool:
+        """Where errors are skipped, the user sees none."""
+        if self.errors_are_skipped or not tf.executing_eagerly():
+            return False
+        return bool(self.original.sketch().cardinality() != tf.data.UNKNOWN_CARDINALITY)
 
     def _repeats_behind(self, index: int) -> bool:
         return self.is_repeated or any(map(repeats, self.original.stages[index:]))

@@ -68,14 +68,16 @@ def rewrite_each_run(
     return None if tuple(stages) == pipeline.stages else replace(pipeline, stages=tuple(stages))
 
 
-def first_batch(pipeline: Pipeline) -> int | None:
+def first_batch(pipeline: Pipeline, kind: str = "batch") -> int | None:
     """Its index, unless something ahead of it has state, which moving a map would reach early."""
-    end = next((i for i, stage in enumerate(pipeline.stages) if is_method(stage, "batch")), None)
+    end = next((i for i, stage in enumerate(pipeline.stages) if is_method(stage, kind)), None)
     return None if end is None or pipeline.before(end).effects.has_state else end
 
 
-def has_map_before_batch(pipeline: Pipeline) -> bool:
-    return any(isinstance(stage, Map) for stage in pipeline.stages[: first_batch(pipeline) or 0])
+def has_map_before_batch(pipeline: Pipeline, kind: str = "batch") -> bool:
+    return any(
+        isinstance(stage, Map) for stage in pipeline.stages[: first_batch(pipeline, kind) or 0]
+    )
 
 
 def movable(pipeline: Pipeline, end: int) -> list[int]:

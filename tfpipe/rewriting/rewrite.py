@@ -10,7 +10,7 @@ from tfpipe.pipeline.stages import Map, Pipeline
 from tfpipe.rewriting.context import Context
 
 _DEFAULT_BUFFER_BYTES = 512_000_000
-_COMPILING = ("kernel", "kernel loop")
+_COMPILING = ("kernel", "kernel loop", "batch kernel")
 
 
 @dataclass(frozen=True)

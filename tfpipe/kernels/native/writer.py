@@ -30,6 +30,32 @@ def written(program: Program) -> str:
     return _Writer(checks_bounds=_bugs.is_asked_for("bounds")).function(program)
 
 
+def _for_each_row(arguments: int, is_batched: bool) -> str:
+    """The last argument is a result, and so has as many rows as the batch."""
+    return f"""
+define i32 @{op.ENTRY}(ptr %arguments, i32 %count) nounwind {{
+  %is_right = icmp eq i32 %count, {arguments}
+  br i1 %is_right, label %start, label %refuse
+start:
+  %rows_at = getelementptr i64, ptr %arguments, i32 {(arguments - 1) * op.WORDS + op.LENGTHS}
+  %rows = {"load i64, ptr %rows_at" if is_batched else "add i64 0, 1"}
+  br label %each
+each:
+  %row = phi i64 [0, %start], [%next, %done]
+  %answer = call i32 @one_row(ptr %arguments, i64 %row)
+  %is_done = icmp ne i32 %answer, 0
+  br i1 %is_done, label %done, label %refuse
+done:
+  %next = add i64 %row, 1
+  %goes_on = icmp slt i64 %next, %rows
+  br i1 %goes_on, label %each, label %end
+end:
+  ret i32 1
+refuse:
+  ret i32 0
+}}"""
+
+
 class _Writer:
     def __init__(self, checks_bounds: bool) -> None:
         self._code = Code()
@@ -47,9 +73,8 @@ class _Writer:
 
     def function(self, program: Program) -> str:
         code = self._code
-        code.require(code.binary("icmp eq", Value("%count", I32), len(program.arguments)))
         for place, buffer in enumerate(program.arguments):
-            self._describe(place, buffer)
+            self._describe(place, buffer, buffer in program.batched)
         self._require(program.requirements)
         for result in program.results:
             shape, row = result.buffer.shape, result.row
@@ -74,13 +99,14 @@ class _Writer:
             [
                 "declare ptr @malloc(i64)\ndeclare void @free(ptr)\ndeclare void @llvm.trap()",
                 *code.declarations,
-                f"define i32 @{op.ENTRY}(ptr %arguments, i32 %count) nounwind {{",
+                _for_each_row(len(program.arguments), bool(program.batched)),
+                "define internal i32 @one_row(ptr %arguments, i64 %row) nounwind {",
                 *lines,
                 "ret i32 %result\n}",
             ]
         )
 
-    def _describe(self, place: int, buffer: Buffer) -> None:
+    def _describe(self, place: int, buffer: Buffer, is_batched: bool) -> None:
         """Checks that an argument is of the type and the shape that the program takes it for."""
         code = self._code
 
@@ -91,14 +117,18 @@ class _Writer:
         code.require(
             code.binary("icmp eq", word(op.TYPE), tf.as_dtype(buffer.dtype).as_datatype_enum)
         )
-        code.require(code.binary("icmp eq", word(op.RANK), len(buffer.shape)))
+        code.require(code.binary("icmp eq", word(op.RANK), len(buffer.shape) + is_batched))
         for axis in range(len(buffer.shape)):
-            length = word(op.LENGTHS + axis)
+            length = word(op.LENGTHS + is_batched + axis)
             code.require(code.binary("icmp ult", length, _MOST_NUMBERS))
             self._values[buffer.length(axis)] = code.convert("trunc", length, I32)
         self._require(expr.equal(buffer.length(axis), n) for axis, n in enumerate(buffer.shape))
-        pointer = code.emit(f"inttoptr {word(op.DATA)} to ptr")
-        self._regions[buffer] = Region(pointer, buffer.dtype, self._count(buffer))
+        address, count, row = word(op.DATA), self._count(buffer), Value("%row", I64)
+        if is_batched:
+            code.require(code.binary("icmp ult", row, word(op.LENGTHS)))
+            size = code.binary("mul", code.convert("zext", count, I64), buffer.dtype.itemsize)
+            address = code.binary("add", address, code.binary("mul", row, size))
+        self._regions[buffer] = Region(code.emit(f"inttoptr {address} to ptr"), buffer.dtype, count)
 
     def _count(self, buffer: Buffer) -> Value:
         self._require(

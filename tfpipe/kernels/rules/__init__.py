@@ -8,6 +8,7 @@ from tfpipe.kernels.rules import (  # noqa: F401  # importing registers them
     reductions,
     resizes,
     shapes,
+    stateless,
     values,
     warps,
 )

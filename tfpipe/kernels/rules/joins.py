@@ -7,6 +7,7 @@ from tfpipe.kernels.expr import FALSE, TRUE, ZERO, Expr, const
 from tfpipe.kernels.fields import Field, Index, Unsupported, replaced
 from tfpipe.kernels.rules.rule import Node, axis_of, rule
 
+_COSTLY = 30
 _MOST_PARTS = 4  # along an axis that is not unrolled, every part is worked out at each place
 
 
@@ -20,7 +21,7 @@ def _common(node: Node, shapes: list[Index], parts: tuple[Field, ...]) -> Index:
 
 def _cost(parts: tuple[Field, ...], axis: int, rank: int) -> int:
     costs = [part.cost for part in parts]
-    return max(costs) if axis == rank - 1 else sum(costs) + len(costs)
+    return max(costs) if axis == rank - 1 else sum(costs) + 4 * len(costs)
 
 
 @rule("Pack")
@@ -57,6 +58,5 @@ def _concat(node: Node, *inputs: Field) -> Field:
         own = part.at(replaced(index, axis, place))
         return own if is_last else expr.select(is_in, own, number(index, first + 1))
 
-    return Field(
-        node.dtype, replaced(shape, axis, starts[-1]), number, _cost(parts, axis, len(shape))
-    )
+    joined = replaced(shape, axis, starts[-1])
+    return Field(node.dtype, joined, number, _cost(parts, axis, len(shape))).store_if_over(_COSTLY)

@@ -239,13 +239,14 @@ def _checked(node: Node, indices: Field, length: Callable[[Index], Expr]) -> Non
     node.require(holds_everywhere(Field(expr.BOOL, indices.shape, is_valid)))
 
 
-@rule("GatherV2", work=2)
+@rule("GatherV2")
 def _gather(node: Node, values: Field, indices: Field, along: Field) -> Field:
     if node["batch_dims"]:
         raise Unsupported("it has batch axes")
     axis = axis_of(values, along.constants()[0])
     end = axis + indices.rank
     _checked(node, indices, lambda index: values.shape[axis])
+    node.work += indices.is_large  # else TensorFlow copies whole rows
     if indices.is_large and not values.is_large:  # a table is looked up, and not worked out anew
         values.store()
     found = values.moved(

@@ -5,7 +5,7 @@ import itertools
 import math
 
 from tfpipe.kernels import expr
-from tfpipe.kernels.expr import F32, F64, ONE, ZERO, Expr, const
+from tfpipe.kernels.expr import F32, F64, I32, ONE, ZERO, Expr, Type, const
 from tfpipe.kernels.fields import Field, Index, Unsupported
 from tfpipe.kernels.rules.rule import Node, axis_of, rule
 
@@ -40,12 +40,12 @@ def holds_everywhere(conditions: Field) -> Expr:
     return reduced(conditions, list(range(conditions.rank)), "and").scalar()
 
 
-def total(node: Node, values: Field, axes: list[int], is_mean: bool) -> Field:
-    """Floats are added as doubles. TensorFlow adds them in an order of its own."""
+def total(node: Node, values: Field, axes: list[int], is_mean: bool, dtype: Type = F64) -> Field:
+    """Added as `dtype`."""
     node.is_exact = False
-    wide = Field(F64, values.shape, lambda index: values.at(index).to(F64), values.cost)
+    wide = Field(dtype, values.shape, lambda index: values.at(index).to(dtype), values.cost)
     sums = reduced(wide, axes, "add")
-    count = expr.product((values.shape[axis] for axis in axes if is_mean), F64)
+    count = expr.product((values.shape[axis] for axis in axes if is_mean), I32).to(dtype)
     return Field(
         values.dtype, sums.shape, lambda i: (sums.at(i) / count).to(values.dtype), sums.cost + 1
     )
@@ -66,7 +66,10 @@ def _reduce(node: Node, values: Field, along: Field) -> Field:
     ):
         values.store_if_over(_COSTLY, in_order=True)
     if is_float and kind in ("Sum", "Mean"):
-        found = total(node, values, axes, kind == "Mean")
+        # Along the last axis, TensorFlow adds pairwise. Along the others it adds in order, and a
+        # sum of many pale pixels then drifts by a thousandth.
+        is_in_order = any(length is not ONE for length in values.shape[axes[-1] + 1 :])
+        found = total(node, values, axes, kind == "Mean", values.dtype if is_in_order else F64)
     else:
         found = reduced(values, axes, _COMBINED_BY[kind])
     if not node["keep_dims"]:

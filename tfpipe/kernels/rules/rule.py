@@ -19,8 +19,18 @@ from tfpipe.kernels.fields import MOST_LISTED, Buffer, Field, Index, Unsupported
 from tfpipe.pipeline import rounding
 
 MOST_AXES = 6
-_TYPES = {tf.bool, tf.uint8, tf.uint16, tf.int16, tf.int32, tf.int64, tf.float32, tf.float64}
-_USUAL_CHANNELS = 3
+_TYPES = {
+    tf.bool,
+    tf.uint8,
+    tf.uint16,
+    tf.int16,
+    tf.int32,
+    tf.int64,
+    tf.uint64,
+    tf.float32,
+    tf.float64,
+}
+_USUAL_CHANNELS, _MOST_COST = 3, 200
 
 
 @dataclass(frozen=True)
@@ -125,17 +135,37 @@ def within(index: Expr, length: Expr) -> Expr:
 class Reader:
     """Applies the rules of ops in turn. Any other tensor that they read becomes an argument."""
 
-    def __init__(self, proven: dict[Any, tf.TensorShape] | None = None) -> None:
-        """With the `proven` shapes of its arguments, it guesses nothing, and gives true shapes."""
-        self._proven = proven
+    def __init__(
+        self, proven: dict[Any, tf.TensorShape] | None = None, guesses: Sequence[int | None] = ()
+    ) -> None:
+        """With the `proven` shapes of its arguments, it guesses nothing, and gives true shapes.
+
+        `guesses` are the channels of the images that do not declare them. None means that the last
+        axis holds no channels.
+        """
+        self._proven, self._guesses = proven, guesses or [_USUAL_CHANNELS]
+        self.guessed = 0
         self.fields: dict[Any, Field] = {}
         self.arguments: dict[Buffer, tf.Tensor] = {}
 
     def field(self, tensor: tf.Tensor) -> Field:
         if tensor.ref() not in self.fields:
-            buffer = _argument(tensor, self._proven)
+            buffer = self._argument(tensor)
             self.arguments[buffer], self.fields[tensor.ref()] = tensor, Field.of_buffer(buffer)
         return self.fields[tensor.ref()]
+
+    def _argument(self, tensor: tf.Tensor) -> Buffer:
+        shape = (self._proven or {}).get(tensor.ref(), tensor.shape)
+        if shape.rank is None or shape.rank > MOST_AXES:
+            raise Unsupported("the rank of its input is not known")
+        buffer, lengths = Buffer(type_of(tensor)), shape.as_list()
+        if self._proven is None and shape.rank > 2 and lengths[-1] is None:
+            lengths[-1] = self._guesses[min(self.guessed, len(self._guesses) - 1)]
+            self.guessed += 1
+        buffer.shape = tuple(
+            buffer.length(a) if n is None else const(n) for a, n in enumerate(lengths)
+        )
+        return buffer
 
     def read(self, op: tf.Operation) -> Node:
         found, node = RULES.get(op.type), Node(op, may_guess=self._proven is None)
@@ -149,8 +179,11 @@ class Reader:
         results = made if isinstance(made, list) else [made]
         if node.may_guess:
             results = [_as_declared(node, f, t) for f, t in zip(results, op.outputs, strict=True)]
-        if any(field.is_large for field in (*inputs, *results)):
+        only_picks = all(field.origin is not None for field in results)
+        if any(field.is_large for field in (results if only_picks else (*inputs, *results))):
             node.work += found.work
+        for field in results:  # or its expression could double with each op
+            field.store_if_over(_MOST_COST)
         if rounding.may_be_regrouped(op):
             node.is_exact = False
         if not node.is_exact and not node.work:
@@ -164,17 +197,6 @@ class Reader:
     def forget(self, op: tf.Operation) -> None:
         for tensor in op.outputs:
             self.fields.pop(tensor.ref(), None)
-
-
-def _argument(tensor: tf.Tensor, proven: dict[Any, tf.TensorShape] | None) -> Buffer:
-    shape = (proven or {}).get(tensor.ref(), tensor.shape)
-    if shape.rank is None or shape.rank > MOST_AXES:
-        raise Unsupported("the rank of its input is not known")
-    buffer, lengths = Buffer(type_of(tensor)), shape.as_list()
-    if proven is None and shape.rank in (3, 4) and lengths[-1] is None:
-        lengths[-1] = _USUAL_CHANNELS
-    buffer.shape = tuple(buffer.length(a) if n is None else const(n) for a, n in enumerate(lengths))
-    return buffer
 
 
 def _as_declared(node: Node, field: Field, tensor: tf.Tensor) -> Field:

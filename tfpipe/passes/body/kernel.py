@@ -31,7 +31,9 @@ def run(site: Site) -> Outcome:
             if len(report.kernels) > count:
                 stages = (Compiled(body, _placement(whole, site), whole.preserve_cardinality),)
         done = done.then(*stages)
-    return compiling.outcome(pipeline, done, report) if report.kernels else None
+    if report.kernels:
+        return compiling.outcome(pipeline, done, report)
+    return next(map(Refused, compiling.notes(report)), None)
 
 
 def _candidate(run: Sequence[Stage]) -> Map | None:
@@ -46,8 +48,6 @@ def _fused(body: Body, inputs: Pipeline, may_round: bool, report: fuse.Report) -
 
 def _placement(stage: Map, site: Site) -> Placement:
     """TensorFlow makes a pure map parallel by itself, but takes a kernel for state."""
-    options = site.context.options
-    switches = options.experimental_optimization.map_parallelization, options.autotune.enabled
-    if False in switches or stage.placement.is_parallel or not stage.effects.is_pure:
-        return stage.placement
-    return stage.placement.on_all_cores()
+    was_made_parallel = site.context.maps_become_parallel and stage.effects.is_pure
+    is_serial = not stage.placement.is_parallel
+    return stage.placement.on_all_cores() if was_made_parallel and is_serial else stage.placement

@@ -46,7 +46,6 @@ from tfpipe.rewriting.rewrite import (
 _LARGEST_TABLE_BYTES = 128_000_000  # it is decoded before the first batch, and copied each epoch
 _COPIES = 5  # the cache, and for this epoch and the next, its joined and its shuffled form
 _GATHERED_BATCH_BYTES = 100_000  # below it, more stages cost more than the copies that they save
-_SMALLEST_SHUFFLE = 256  # a smaller one may be meant to keep the order roughly
 _PICKS = ("take", "skip", "shard")
 
 
@@ -65,7 +64,9 @@ def _is_free_to_reorder(pipeline: Pipeline) -> bool:
     ):
         return False
     shuffles = [stage for stage in between if isinstance(stage, Shuffle)]
-    return any(not 0 <= (constant(s.buffer_size) or 0) < _SMALLEST_SHUFFLE for s in shuffles)
+    return any(
+        not 0 <= (constant(s.buffer_size) or 0) < table_batches.SMALLEST_SHUFFLE for s in shuffles
+    )
 
 
 @rewrite(
@@ -107,12 +108,8 @@ def run(site: Site) -> Outcome:
     decode = vectorize.over_batch(head, batch_specs(head.input_specs), columns)
     batch_spec = pipeline.before(end + 1).sketch().element_spec
     rows = datasets.flat_specs(batch_spec)[0].shape.as_list()[0]
-    finish_batch = vectorize.over_batch(
-        widen_last.late(finish) or finish,
-        batch_specs(head.output_specs, rows),
-        batch_spec,
-        maps.may_round(site, end),
-    )
+    finishing = batch_specs(head.output_specs, rows), batch_spec, maps.may_round(site, end)
+    finish_batch = vectorize.over_batch(widen_last.late(finish) or finish, *finishing)
     if decode is None or finish_batch is None:
         return None
 

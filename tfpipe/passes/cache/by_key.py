@@ -9,6 +9,7 @@ decoding an image. It yields to decoding only the crop when less than half of th
 
 import re
 from collections.abc import Callable
+from dataclasses import replace
 from itertools import takewhile
 
 import tensorflow as tf
@@ -17,8 +18,8 @@ from rich.filesize import decimal
 from tfpipe.cache import by_key
 from tfpipe.passes.body import decode_crop, draw, widen_last
 from tfpipe.pipeline import shapes, surgery
-from tfpipe.pipeline.body import Body, static_bytes
-from tfpipe.pipeline.stages import Map, Pipeline
+from tfpipe.pipeline.body import Body, ancestors, static_bytes
+from tfpipe.pipeline.stages import Map, Pipeline, is_method
 from tfpipe.rewriting import caching, maps, probe, probe_files
 from tfpipe.rewriting.rewrite import MAY_CACHE, READ_AGAIN, Applied, Outcome, Refused, Site, rewrite
 
@@ -38,11 +39,15 @@ def run(site: Site) -> Outcome:
     pipeline, settings = site.pipeline, site.settings
     start = caching.first_heavy_map(pipeline)
     assert start is not None
-    if reason := caching.why_no_key(pipeline, start):
+    if by_content := _by_content(pipeline, start):
+        pipeline, start = by_content, start + 1
+    elif reason := caching.why_no_key(pipeline, start):
         return Refused(reason)
     upstream, pure, downstream = caching.pure_maps_from(pipeline, start)
 
     whole = surgery.join([stage.body for stage in pure])
+    if settings.only is None and caching.is_quick_by_batch(whole):
+        return None
     narrow, arithmetic = surgery.split_off_arithmetic(whole, shapes.proven(upstream))
     # Labels and seeds pass by, so that one file has one entry whatever comes with it.
     keys = [i for i, tensor in enumerate(narrow.inputs) if tensor.dtype == tf.string]
@@ -84,6 +89,34 @@ def run(site: Site) -> Outcome:
         f"cache {share} examples by key",
         cache_bytes=cap,
         owned=memo.hand_over(),
+    )
+
+
+def _by_content(pipeline: Pipeline, start: int) -> Pipeline | None:
+    """Python may write a file anew under an old name. So behind it, a file is read each time."""
+    stage, upstream = pipeline.stages[start], pipeline.before(start)
+    assert isinstance(stage, Map)
+    reads = [op for op in stage.body.ops if op.type == "ReadFile"]
+    is_batched = any(is_method(each, "batch", "padded_batch") for each in upstream.stages)
+    if (
+        not upstream.effects.has_state
+        or not stage.effects.is_pure
+        or is_batched
+        or tf.inside_function()
+    ):
+        return None
+    halves = surgery.split(stage.body, ancestors(reads)) if reads else None
+    later = takewhile(
+        lambda s: isinstance(s, Map) and s.effects.is_pure, pipeline.stages[start + 1 :]
+    )
+    if halves is None or any(
+        node.op == "ReadFile"
+        for body in (halves[1], *(s.body for s in later if isinstance(s, Map)))
+        for node in body.nodes
+    ):
+        return None
+    return upstream.then(
+        *(replace(stage, body=half) for half in halves), *pipeline.stages[start + 1 :]
     )
 
 

@@ -85,6 +85,8 @@ def run(site: Site) -> Outcome:
     if reason := _why_not(cut):
         return Refused(reason)
     whole, given = surgery.join([stage.body for stage in cut.maps]), shapes.proven(cut.upstream)
+    if settings.only is None and caching.is_quick_by_batch(whole):
+        return None
     head, arithmetic = surgery.split_off_arithmetic(whole, given)
     proven = shapes.of_results(head, given)
     each: float | None = caching.certain_bytes(head, proven, cut.downstream)

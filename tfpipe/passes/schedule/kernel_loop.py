@@ -54,7 +54,7 @@ def _can_loop(moved: list[Map]) -> bool:
     given, made = moved[0].body.input_specs, moved[-1].body.output_specs
     if any(spec.dtype in (tf.variant, tf.resource) for spec in (*given, *made)):
         return False
-    return any(map(batches.can_be_row, made)) and compiling.may_gain([s.body for s in moved])
+    return any(map(batches.is_image, made)) and compiling.may_gain([s.body for s in moved])
 
 
 def _looped(site: Site, start: int, end: int, room: buffers.Buffers, growth: int) -> Outcome:

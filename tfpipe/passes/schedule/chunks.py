@@ -1,0 +1,143 @@
+"""Applies maps and filters to many elements at once, where no plain batch follows them.
+
+    map(split), filter, map(look up), bucket  ->  batch(256), map(all three), unbatch, bucket
+
+Every op needs a rule, and the inputs' shapes must be proven. An error is met up to a chunk early,
+so it does nothing where the data may not be read to its end.
+"""
+
+from collections.abc import Sequence
+
+import tensorflow as tf
+
+from tfpipe._tf import datasets
+from tfpipe.pipeline import lists, shapes, vectorize
+from tfpipe.pipeline.body import Body, batch_specs, specs_of, static_bytes
+from tfpipe.pipeline.lists import Lists
+from tfpipe.pipeline.stages import (
+    Filter,
+    FunctionStage,
+    Inline,
+    Map,
+    Method,
+    Pipeline,
+    Placement,
+    Stage,
+    is_method,
+)
+from tfpipe.pipeline.vector_rules import NoRule, Value
+from tfpipe.rewriting import buffers
+from tfpipe.rewriting.rewrite import (
+    ERRORS_PROPAGATE,
+    MAY_READ_AHEAD,
+    Applied,
+    Outcome,
+    Requirement,
+    Site,
+    rewrite,
+)
+
+_CHUNK, _LARGEST_ELEMENT_BYTES = 256, 16_000
+
+
+@rewrite(
+    "chunks",
+    "one op call serves many elements",
+    Requirement(ERRORS_PROPAGATE.holds),
+    Requirement(MAY_READ_AHEAD.holds),
+    Requirement(lambda site: not site.context.may_leave_data_unread),
+    looks_for=lambda pipeline: any(map(_may_join, pipeline.stages)),
+)
+def run(site: Site) -> Outcome:
+    pipeline, stages = site.pipeline, site.pipeline.stages
+    for start, stage in enumerate(stages):
+        inputs = pipeline.before(start)
+        if (
+            isinstance(stage, Method)
+            and "batch_size" in stage.arguments
+            or inputs.effects.has_state
+        ):
+            break
+        if (
+            not isinstance(stage, FunctionStage)
+            or not _may_join(stage)
+            or not _can_batch(inputs, stage)
+        ):
+            continue
+        end = next(
+            (
+                i
+                for i in range(start, len(stages))
+                if not (_may_join(stages[i]) or is_method(stages[i], "prefetch"))
+            ),
+            len(stages),
+        )
+        while is_method(stages[end - 1], "prefetch"):
+            end -= 1
+        joined = [each for each in stages[start:end] if isinstance(each, FunctionStage)]
+        if sum(len(each.body.ops) - len(each.body.constants) for each in joined) <= len(
+            stage.body.inputs
+        ):
+            continue  # they only rename
+        room = buffers.plan(site)
+        if chunked := _chunked(joined, pipeline.before(end), room.calls):
+            return Applied(inputs.then(*chunked, *stages[end:]), "map and filter in chunks")
+    return None
+
+
+def _may_join(stage: Stage) -> bool:
+    if not isinstance(stage, FunctionStage) or type(stage) not in (Map, Filter):
+        return False
+    sizes = (
+        static_bytes([spec]) or 0 for spec in (*stage.body.input_specs, *stage.body.output_specs)
+    )
+    return (
+        stage.effects.is_orderless
+        and vectorize.may_apply(stage.body)
+        and sum(sizes) <= _LARGEST_ELEMENT_BYTES
+    )
+
+
+def _can_batch(inputs: Pipeline, first: FunctionStage) -> bool:
+    return all(spec.shape.is_fully_defined() for spec in first.body.input_specs) and shapes.hold(
+        inputs
+    )
+
+
+def _chunked(joined: Sequence[FunctionStage], whole: Pipeline, calls: int) -> list[Stage] | None:
+    spec, are_lists = whole.sketch().element_spec, list[bool]()
+    specs = datasets.flat_specs(spec)
+
+    def per_chunk(flat: list[tf.Tensor]) -> list[tf.Tensor]:
+        held, size = vectorize.through(joined, flat)
+        are_lists.extend(isinstance(each, Lists) for each in held)
+        if not all(isinstance(each, Lists | Value) for each in held):
+            raise NoRule
+        return [
+            each.boxed() if isinstance(each, Lists) else vectorize.stacked(each, size)
+            for each in held
+        ]
+
+    def opened(flat: list[tf.Tensor]) -> list[tf.Tensor]:
+        triples = zip(flat, specs, are_lists, strict=True)
+        return [
+            lists.unboxed(part, each.dtype) if is_list else part for part, each, is_list in triples
+        ]
+
+    try:
+        vectorize.require_fit([stage.body for stage in joined], may_round=False)
+        body = Body.trace(per_chunk, batch_specs(joined[0].body.input_specs))
+    except NoRule:
+        return None
+    rows = [tf.TensorSpec(each.shape[1:], each.dtype) for each in specs_of(body.outputs)]
+    stages: list[Stage] = [
+        Method("batch", {"batch_size": _CHUNK, "drop_remainder": False}),
+        Map(body, Placement.by_batch(calls)),
+        Method("unbatch"),
+        Inline(Body.trace(opened, rows, spec)),
+    ]
+    length = tf.get_static_value(whole.sketch().cardinality())
+    if length is not None and length != tf.data.UNKNOWN_CARDINALITY:
+        counted = tf.data.experimental.assert_cardinality(length)
+        stages.append(Method("apply", {"transformation_func": counted}))
+    return stages
