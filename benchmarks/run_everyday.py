@@ -79,7 +79,11 @@ def main() -> None:
         gains = in_new_process(measure, name, options.epochs)
         rows.append([*gains.later.values(), gains.first_epoch, gains.optimize_s, gains.busy_cores])
         table.add_row(name, *(f"{figure:.2f}" for figure in rows[-1]))
-    for label, summary in (("geometric mean", statistics.geometric_mean), ("median", statistics.median), ("least", min)):
+    for label, summary in (
+        ("geometric mean", statistics.geometric_mean),
+        ("median", statistics.median),
+        ("least", min),
+    ):
         table.add_row(label, *(f"{summary(column):.2f}" for column in zip(*rows, strict=True)))
     Console(width=140).print(table)
 

@@ -60,7 +60,9 @@ def test_what_cannot_be_looked_up_is_left(name):
 
 def test_the_data_is_not_copied():
     table = tf.constant(np.ones((300, 7), np.float32))
-    looking_up = plan(Dataset.from_tensor_slices(table).batch(8)).applied["vectorize"].pipeline.stages[-1]
+    looking_up = (
+        plan(Dataset.from_tensor_slices(table).batch(8)).applied["vectorize"].pipeline.stages[-1]
+    )
     assert [each is table for each in looking_up.body.function.captured_inputs] == [True]
 
 
@@ -71,7 +73,9 @@ def test_an_unseeded_shuffle_gives_each_epoch_whole_and_in_a_new_order(mode):
     assert sorted(first) == sorted(second) == list(range(0, 2000, 2)) and first != second
 
 
-@pytest.mark.parametrize("finish", [lambda d: d.shuffle(300).batch(8).take(5), lambda d: d.shuffle(20).batch(8)])
+@pytest.mark.parametrize(
+    "finish", [lambda d: d.shuffle(300).batch(8).take(5), lambda d: d.shuffle(20).batch(8)]
+)
 def test_a_shuffle_that_keeps_to_the_start_of_the_data_still_does(finish):
     dataset = finish(Dataset.from_tensor_slices(np.arange(5000) + 1))
     assert max(ids(tfpipe.optimize(dataset), 5)) <= 340
@@ -79,7 +83,9 @@ def test_a_shuffle_that_keeps_to_the_start_of_the_data_still_does(finish):
 
 def _stateless(x, seed):
     seeds = tf.random.split(tf.cast(seed, tf.int32), 3)
-    x = tf.image.stateless_random_crop(tf.image.resize_with_crop_or_pad(x, 30, 30), [24, 24, 3], seed)
+    x = tf.image.stateless_random_crop(
+        tf.image.resize_with_crop_or_pad(x, 30, 30), [24, 24, 3], seed
+    )
     x = tf.image.stateless_random_flip_left_right(x, seeds[0])
     x = tf.image.rot90(x, tf.random.stateless_uniform([], seeds[1], -2, 9, tf.int32))
     shift = tf.random.stateless_uniform([3], tf.random.split(seed, 1)[0], -5, 2**40, tf.int64)
@@ -96,7 +102,11 @@ def _stateful(x, seed):
 def test_small_images_take_one_native_call_a_batch(mode, augment):
     images = np.stack([image(24, 24, dtype=np.uint8, seed=n) for n in range(10)])
     seeds = np.stack([N[:10] * -(2**33) - N[:10], N[:10]], 1)
-    dataset = Dataset.from_tensor_slices((images, seeds, N[:10])).map(lambda x, seed, n: (augment(x, seed), n)).batch(4)
+    dataset = (
+        Dataset.from_tensor_slices((images, seeds, N[:10]))
+        .map(lambda x, seed, n: (augment(x, seed), n))
+        .batch(4)
+    )
     with no_fallback():
         made = plan(dataset)
     assert "batch kernel" in made.applied

@@ -28,9 +28,18 @@ ODD = {
 def _csv(tmp_path, text, way):
     (path := tmp_path / "table.csv").write_bytes(text.encode())
     if way == "CsvDataset":
-        return tf.data.experimental.CsvDataset(str(path), [0.5, "-"], header=True, na_value="?", select_cols=[1, 2]).batch(6)
+        return tf.data.experimental.CsvDataset(
+            str(path), [0.5, "-"], header=True, na_value="?", select_cols=[1, 2]
+        ).batch(6)
     return tf.data.experimental.make_csv_dataset(
-        str(path), 6, ["n", "x", "word"], [7, 0.5, "-"], "n", na_value="?", num_epochs=2, shuffle_seed=1
+        str(path),
+        6,
+        ["n", "x", "word"],
+        [7, 0.5, "-"],
+        "n",
+        na_value="?",
+        num_epochs=2,
+        shuffle_seed=1,
     )
 
 
@@ -52,7 +61,9 @@ def test_a_csv_file_is_read_as_lines_if_each_is_a_record(tmp_path, name, way):
 
 def test_files_read_through_an_interleave_are_cached(tmp_path):
     paths = write_pictures(tmp_path)
-    files = Dataset.from_tensor_slices(paths).interleave(lambda p: Dataset.from_tensors(tf.io.read_file(p)), 3, 2, 2)
+    files = Dataset.from_tensor_slices(paths).interleave(
+        lambda p: Dataset.from_tensors(tf.io.read_file(p)), 3, 2, 2
+    )
     dataset = files.map(lambda data: tf.io.decode_png(data, 3)).batch(5)
     expected, optimized = elements(dataset), tfpipe.optimize(dataset)
     assert optimized.cardinality() == tf.data.UNKNOWN_CARDINALITY

@@ -6,9 +6,10 @@ from typing import Any
 
 import tensorflow as tf
 from tensorflow.core.framework import tensor_pb2
-from tensorflow.python.data.ops import dataset_ops, iterator_ops
+from tensorflow.python.data.ops import dataset_ops
 
 from tfpipe._tf import datasets, graphs
+from tfpipe._tf.quick_iterator import QuickIterator
 
 # From a checkpoint's note and the iterator's own, the datasets that the checkpoint may be of, each
 # with its note. None stands for the iterator's own.
@@ -30,7 +31,7 @@ class Resumable(dataset_ops.UnaryUnchangedStructureDataset):
             return _Iterator(self)
 
 
-class _Iterator(iterator_ops.OwnedIterator):
+class _Iterator(QuickIterator):
     def __init__(self, dataset: Resumable) -> None:
         super().__init__(dataset)
         self._root, self._note, self._has_failed = dataset, dataset._note, False

@@ -22,7 +22,7 @@ class Survey:
     def __init__(
         self, ops: Sequence[tf.Operation], may_round: bool, proven: Proven, draws_too: bool = False
     ) -> None:
-        """A stateless draw is as quick in TensorFlow, unless it takes a call for each example."""
+        """With `draws_too`, the few numbers of a stateless draw are compiled as well."""
         self.ops, self.reader, self._proven = ops, Reader(), proven
         self.nodes: dict[tf.Operation, Node] = {}
         self.left: dict[tf.Operation, str] = {}  # to TensorFlow, and why
@@ -31,6 +31,8 @@ class Survey:
                 if op.type in stateless.OPS and not draws_too:
                     raise Unsupported("it draws")
                 node = self.reader.read(op)
+                if not (node.is_exact or node.work or draws_too):
+                    raise Unsupported("its rounding is up to TensorFlow")
                 if not node.is_exact and (not may_round or rounding.is_magnified(ops, [op])):
                     raise Unsupported("its rounding could change an integer or a comparison")
                 if node.wasted and not self._is_worth_wasting(node):

@@ -144,7 +144,7 @@ def _flattened(
 def _applied(found: Indexed, stage: Stage) -> Indexed | None:
     if type(stage) is Map:
         is_light = (
-            stage.effects.is_pure and not stage.body.is_costly and vectorize.may_apply(stage.body)
+            stage.effects.is_pure and not stage.body.is_costly and vectorize.has_rules(stage.body)
         )
         return replace(found, at=lambda i: stage.body.inline(found.at(i))) if is_light else None
     if isinstance(stage, Repeat) and found.length == 1 and constant(stage.count) == -1:

@@ -8,6 +8,7 @@ from tfpipe._tf import graphs
 from tfpipe.pipeline.body import before_identities
 
 _STEPS = {"Floor", "Ceil", "Round", "Rint", "Sign", "FloorMod", "FloorDiv", "RGBToHSV"}
+_SAMPLES = ("ImageProjectiveTransform", "CropAndResize", "ScaleAndTranslate")  # at given positions
 _SEES_SHAPE = {"Shape", "Size", "Rank"}
 _SUMS = ("Add", "AddV2")
 
@@ -19,6 +20,8 @@ def is_magnified(ops: Iterable[tf.Operation], sources: Iterable[tf.Operation]) -
         if op.type not in _SEES_SHAPE and any(tensor.op in inexact for tensor in op.inputs):
             is_float = op.outputs and all(tensor.dtype.is_floating for tensor in op.outputs)
             if not is_float or op.type in _STEPS or op.type.endswith(("PyFunc", "Call", "While")):
+                return True
+            if op.type.startswith(_SAMPLES) and any(t.op in inexact for t in op.inputs[1:]):
                 return True
             for branch in graphs.called_by(op):
                 given = zip(branch.inputs, graphs.operands(op), strict=True)

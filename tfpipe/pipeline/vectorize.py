@@ -26,14 +26,19 @@ _READS_LENGTHS = {"Slice", "StatelessIf"}  # their rules take them from the stat
 Padding = tuple[Sequence[Any], Sequence[Any]]  # for each tensor, its lengths and its value
 
 
+def has_rules(body: Body) -> bool:
+    varying = (op for op in body.ops if op not in body.constants)
+    return all(vector_rules.may_apply(op) or list_rules.may_apply(op) for op in varying)
+
+
 def may_apply(body: Body) -> bool:
     """A quick look, before anything is traced."""
-    varying = [op for op in body.ops if op not in body.constants]
+    varying = (op for op in body.ops if op not in body.constants)
     made = (
         t for op in varying if op.type not in ("SerializeSparse", "Identity") for t in op.outputs
     )
-    has_rules = all(vector_rules.may_apply(op) or list_rules.may_apply(op) for op in varying)
-    return has_rules and body.effects.is_orderless and all(map(_is_small, (*body.inputs, *made)))
+    is_small = all(map(_is_small, (*body.inputs, *made)))
+    return has_rules(body) and body.effects.is_orderless and is_small
 
 
 def over_batch(

@@ -186,8 +186,6 @@ class Reader:
             field.store_if_over(_MOST_COST)
         if rounding.may_be_regrouped(op):
             node.is_exact = False
-        if not node.is_exact and not node.work:
-            raise Unsupported("its rounding is up to TensorFlow")
         self.fields.update((t.ref(), f) for t, f in zip(op.outputs, results, strict=True))
         return node
 
