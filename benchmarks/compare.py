@@ -10,7 +10,7 @@ from rich.table import Table
 
 from benchmarks import slow_opens
 from benchmarks.isolate import in_new_process
-from benchmarks.measure import NO_DALI, Run, has_dali, measure, prepare
+from benchmarks.measure import NO_PEER, Run, is_missing, measure, prepare
 from benchmarks.workload import NAMES
 
 
@@ -41,9 +41,9 @@ def _table(name: str, runs: dict[str, list[Run]], baseline: str) -> Table:
 
 def _compare(name: str, known: list[str], baseline: str, options: argparse.Namespace) -> Table:
     variants = [each for each in known if each in (baseline, *(options.variants or known))]
-    if "dali" in variants and not has_dali():
-        print(NO_DALI)
-        variants.remove("dali")
+    for variant in list(filter(is_missing, variants)):
+        print(NO_PEER.format(variant))
+        variants.remove(variant)
     runs: dict[str, list[Run]] = {variant: [] for variant in variants}
     # In turns, so that a slow spell of the machine falls on every variant.
     turns, console = variants * options.runs, Console(stderr=True)

@@ -16,7 +16,8 @@ from benchmarks import slow_opens, workload
 from benchmarks.isolate import in_new_process
 
 SETTLE_S = 0.25
-NO_DALI = "dali is skipped: it needs `pip install nvidia-dali-cuda120`."
+PEERS = {"dali": "nvidia.dali", "torchvision": "torchvision", "albumentations": "albumentations"}
+NO_PEER = "{} is skipped: it needs `pip install '.[benchmarks]'`."
 
 
 @dataclass(frozen=True)
@@ -28,8 +29,10 @@ class Run:
     total_s: float | None  # of a training job, with the build
 
 
-def has_dali() -> bool:
-    return bool(importlib.util.find_spec("nvidia") and importlib.util.find_spec("nvidia.dali"))
+def is_missing(variant: str) -> bool:
+    """Whether it is another library's, which is not installed."""
+    names = itertools.accumulate(PEERS.get(variant, "tfpipe").split("."), "{}.{}".format)
+    return not all(map(importlib.util.find_spec, names))
 
 
 def prepare(name: str) -> tuple[list[str], str]:
@@ -64,8 +67,8 @@ def measure(name: str, variant: str, seconds: float) -> Run:
     # Imports are no part of a build.
     if variant.startswith("tfpipe"):
         _ = tfpipe.optimize
-    if variant == "dali":
-        importlib.import_module("nvidia.dali")
+    if variant in PEERS:
+        importlib.import_module(PEERS[variant])
     if work.set_up:
         work.set_up(variant)
     if "seeded" in variant:
@@ -102,8 +105,8 @@ def main() -> None:
     for variant in arguments.variants:
         if variant not in known:
             parser.error(f"{name} has no variant {variant!r}: choose from {', '.join(known)}")
-        if variant == "dali" and not has_dali():
-            print(NO_DALI)
+        if is_missing(variant):
+            print(NO_PEER.format(variant))
             continue
         run = in_new_process(measure, name, variant, arguments.seconds)
         print(

@@ -8,6 +8,7 @@ import importlib
 import statistics
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from rich import box
@@ -28,7 +29,7 @@ class Gains:
     later: dict[str, float]
     first_epoch: float  # with the default budget
     optimize_s: float
-    busy_cores: float  # with the cache off
+    serial_share: float  # with the cache off
 
 
 def _names() -> list[str]:
@@ -37,12 +38,30 @@ def _names() -> list[str]:
     return list(PIPELINES)
 
 
-def _epoch(dataset: Any) -> tuple[float, float]:
-    """Seconds on the clock, and of CPU time."""
-    start, worked = time.perf_counter(), time.process_time()
+def _epoch(dataset: Any) -> float:
+    start = time.perf_counter()
     for _ in dataset:
         pass
-    return time.perf_counter() - start, time.process_time() - worked
+    return time.perf_counter() - start
+
+
+def _serial_share(dataset: Any) -> float:
+    """The share of an epoch's CPU time that its busiest thread outside the pools took."""
+
+    def nanoseconds() -> dict[Path, int]:
+        threads = (t for t in Path("/proc/self/task").iterdir() if not _is_pooled(t))
+        return {thread: int((thread / "schedstat").read_text().split()[0]) for thread in threads}
+
+    before, start = nanoseconds(), time.process_time_ns()
+    for _ in (iterator := iter(dataset)):
+        pass
+    most = max(spent - before.get(thread, 0) for thread, spent in nanoseconds().items())
+    del iterator  # its threads end with it
+    return most / (time.process_time_ns() - start)
+
+
+def _is_pooled(thread: Path) -> bool:
+    return (thread / "comm").read_text().startswith(("tf_Compute", "tf_numa", "tf_data_private"))
 
 
 def measure(name: str, epochs: int) -> Gains:
@@ -55,12 +74,12 @@ def measure(name: str, epochs: int) -> Gains:
         datasets[variant] = optimize(dataset, memory_budget=budget)
         seconds.append(time.perf_counter() - start)
     first, *later = ({key: _epoch(d) for key, d in datasets.items()} for _ in range(1 + epochs))
-    typical = {key: statistics.median(each[key][0] for each in later) for key in datasets}
+    typical = {key: statistics.median(each[key] for each in later) for key in datasets}
     return Gains(
         {variant: typical[""] / typical[variant] for variant in BUDGETS},
-        first[""][0] / first["cached"][0],
+        first[""] / first["cached"],
         seconds[0],
-        statistics.median(each["cache off"][1] / each["cache off"][0] for each in later),
+        _serial_share(datasets["cache off"]),
     )
 
 
@@ -73,11 +92,13 @@ def main() -> None:
     if not names:
         parser.error("no pipeline has such a name")
     table, rows = Table("pipeline", box=box.MARKDOWN), []
-    for heading in (*BUDGETS, "epoch 1", "optimize, s", "busy cores"):
+    for heading in (*BUDGETS, "epoch 1", "optimize, s", "serial share"):
         table.add_column(heading, justify="right")
     for name in names:
         gains = in_new_process(measure, name, options.epochs)
-        rows.append([*gains.later.values(), gains.first_epoch, gains.optimize_s, gains.busy_cores])
+        rows.append(
+            [*gains.later.values(), gains.first_epoch, gains.optimize_s, gains.serial_share]
+        )
         table.add_row(name, *(f"{figure:.2f}" for figure in rows[-1]))
     for label, summary in (
         ("geometric mean", statistics.geometric_mean),

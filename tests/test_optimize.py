@@ -1,3 +1,4 @@
+import collections
 import logging
 import subprocess
 import sys
@@ -301,3 +302,11 @@ def test_bad_arguments_are_named():
         tfpipe.optimize(tf.data.Dataset.range(3), memory_budget="lots")
     with pytest.raises(ValueError, match="'/GPU:7' is not present"):
         tfpipe.optimize(tf.data.Dataset.range(3), device="/GPU:7")
+
+
+def test_next_gives_the_structure_that_tensorflows_own_does():
+    pair = collections.namedtuple("pair", "b a")
+    element = {"z": (1, pair(2, {"k": 3})), "a": collections.OrderedDict(y=4, x=5)}
+    for parts in (element, (element, None), tf.ragged.range([1, 2])):
+        dataset = tf.data.Dataset.from_tensors(parts)
+        assert repr(next(iter(tfpipe.optimize(dataset)))) == repr(next(iter(dataset)))

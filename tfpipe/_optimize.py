@@ -15,12 +15,13 @@ from tfpipe.cache.budget import Claim
 from tfpipe.hardware import allocator
 from tfpipe.pipeline import device as devices
 from tfpipe.pipeline import dispatcher, pitfalls
-from tfpipe.planner import resuming
+from tfpipe.planner import limits, resuming
 from tfpipe.planner.order import MEMORY_CACHES
 from tfpipe.planner.plan import Plan, Progress, make_plan
 from tfpipe.rewriting.rewrite import Settings
 
 _LARGE_BATCH = 4_000_000
+_SLIGHT = {"prefetch", "fixed threads", "same length"}  # passes that shorten no work
 
 _log = logging.getLogger("tfpipe")
 _log.setLevel(_log.level or logging.INFO)
@@ -178,4 +179,7 @@ def _report(result: Result) -> None:
     for name, reason in (item for item in result.refused if item[0] not in hidden):
         refusers.setdefault(reason, {})[name] = None
     reasons = (f"no {' or '.join(names)}: {reason}" for reason, names in refusers.items())
-    _log.info("tfpipe: %s", "; ".join([", ".join(done) or "nothing to change", memory, *reasons]))
+    parts = [", ".join(done), memory, *reasons]
+    if _SLIGHT.issuperset(plan.names) and not plan.failed:
+        parts.append(f"little to gain, since {limits.of(plan.original)}")
+    _log.info("tfpipe: %s", "; ".join(filter(None, parts)))

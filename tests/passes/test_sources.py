@@ -4,7 +4,7 @@ import pytest
 import tensorflow as tf
 
 import tfpipe
-from tests.datasets import assert_same, elements, plan, spoil, write_pictures
+from tests.datasets import assert_same, elements, plan, png, spoil, write_pictures
 
 Dataset = tf.data.Dataset
 HEADER = "n,x,word\n"
@@ -70,3 +70,45 @@ def test_files_read_through_an_interleave_are_cached(tmp_path):
     assert_same(elements(optimized), expected)
     spoil(paths)
     assert_same(elements(optimized), expected)
+
+
+def _decode(path):
+    return tf.io.decode_png(tf.io.read_file(path), 3)
+
+
+def test_behind_python_a_file_is_cached_by_what_it_holds(tmp_path):
+    path, numbers = tmp_path / "again.png", iter([0, 1, 0, 2])
+
+    def names():
+        path.write_bytes(png(next(numbers)))
+        yield str(path)
+
+    dataset = Dataset.from_generator(names, output_signature=tf.TensorSpec([], tf.string)).map(
+        _decode
+    )
+    assert "cache by key" in plan(dataset).applied
+    optimized = tfpipe.optimize(dataset)
+    for number in (0, 1, 0, 2):
+        assert_same(elements(optimized), [[tf.io.decode_png(png(number)).numpy()]])
+
+
+def test_the_work_ahead_of_a_users_cache_is_optimized_and_not_cached_twice(tmp_path):
+    files = Dataset.from_tensor_slices(write_pictures(tmp_path))
+    dataset = files.map(_decode).cache().batch(5)
+    assert "parallel map" in (applied := plan(dataset).applied) and "cache" not in applied
+    assert_same(elements(tfpipe.optimize(dataset)), elements(dataset))
+
+
+def test_a_cache_that_has_frozen_a_shuffle_is_kept(tmp_path):
+    dataset = Dataset.from_tensor_slices(write_pictures(tmp_path)).shuffle(12).map(_decode).cache()
+    frozen = elements(dataset)
+    assert_same(elements(tfpipe.optimize(dataset)), frozen)
+
+
+def test_where_nothing_helps_the_line_says_what_holds_it_back(caplog):
+    def slow(n):
+        return tf.py_function(lambda n: n, [n], tf.int64)
+
+    tfpipe.optimize(Dataset.range(9).map(slow))
+    line = f"{__file__}:{slow.__code__.co_firstlineno + 1}"
+    assert f"it waits for Python, which runs on one thread: EagerPyFunc at {line}" in caplog.text

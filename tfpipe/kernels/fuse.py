@@ -24,7 +24,7 @@ from tfpipe.pipeline import effects, rounding
 from tfpipe.pipeline.body import Body, Copier
 
 _LEAST_WORK, _LEAST_SIDE, _USUAL_SIDE = 2, 32, 256
-_LEAST_SAVED = 60_000  # numbers that TensorFlow would pass over, in the time that a call takes
+_LEAST_SAVED = 150_000  # numbers that TensorFlow would pass over, in the time that a call takes
 _WORTH_KEEPING = 8  # instructions for each number, which a later kernel would repeat
 
 Need: TypeAlias = tf.Tensor | tf.Operation

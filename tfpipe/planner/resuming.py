@@ -30,11 +30,7 @@ UNRESTORED = (
 _ANY_BUDGET = 2**50
 # The passes that a checkpoint without a record can be from.
 _OF_UNMARKED = frozenset(
-    "scale first,crop float parts,split maps,parallel read,overlap reads,reduced scale,service,"
-    "disk cache,table cache,plain cache,cache by key,crop parts,widen last,decode crop,vectorize,"
-    "crop rows,shuffle first,batch map,parallel map,prefetch,fixed threads,name bad files".split(
-        ","
-    )
+    ["scale first", "crop float parts", "split maps", "parallel read", "overlap reads", "reduced scale", "service", "disk cache", "table cache", "plain cache", "cache by key", "crop parts", "widen last", "decode crop", "vectorize", "crop rows", "shuffle first", "batch map", "parallel map", "prefetch", "fixed threads", "name bad files"]
 )
 _TIMED = ("vectorize", "batch map", "parallel map")  # which may have been dropped, as slower
 

@@ -53,8 +53,8 @@ def run(site: Site) -> Outcome:
     for start, stage in enumerate(stages):
         inputs = pipeline.before(start)
         if (
-            isinstance(stage, Method)
-            and "batch_size" in stage.arguments
+            (isinstance(stage, Method)
+            and "batch_size" in stage.arguments)
             or inputs.effects.has_state
         ):
             break
