@@ -8,7 +8,7 @@ import numpy as np
 import tensorflow as tf
 from PIL import Image
 
-from tfpipe.planner.order import MEMORY_CACHES
+from tfpipe.planner.order import MEMORY_CACHES, PASSES
 from tfpipe.planner.plan import make_plan
 from tfpipe.rewriting.rewrite import Settings
 
@@ -103,3 +103,8 @@ def plan(dataset, memory_budget=10**9, approximate=False, **more):
     for cache in (step.outcome for step in steps if step.rewrite in MEMORY_CACHES):
         made.applied["cache"] = cache
     return made
+
+
+def without(*words):
+    """For `plan(only=...)`: the passes with none of these in their names."""
+    return frozenset(each.name for each in PASSES if not any(word in each.name for word in words))

@@ -68,5 +68,5 @@ def test_batches_of_unknown_shape_are_counted():
 def test_a_cache_that_saves_nothing_is_dropped(trials, monkeypatch):
     monkeypatch.setattr("tfpipe.planner.plan.PROBE_S", 600)
     lines = tf.data.Dataset.from_tensor_slices([f"w{n} x" for n in range(99)])
-    made = plan(lines.map(tf.strings.split).padded_batch(8))
+    made = plan(lines.map(lambda line: tf.strings.unicode_decode(line, "UTF-8")).padded_batch(8))
     assert "save too little" in made.refused["cache by key"]

@@ -174,7 +174,8 @@ def test_the_ops_fill_the_rows_that_a_kernel_refuses():
     pictures = [image(9, width, dtype=np.uint8) for width in (20, 1, 30, 1)]
     dataset = tf.data.Dataset.from_tensor_slices([tf.io.encode_png(each) for each in pictures])
     dataset = dataset.map(lambda png: tf.image.resize(tf.io.decode_png(png, 3), [24, 24])).batch(4)
-    assert "kernel loop" in (made := plan(dataset, 0)).applied
+    made = plan(dataset, 0)
+    assert "kernel loop" in made.applied
     assert_equal(elements(made.pipeline.build()), elements(dataset))
 
 

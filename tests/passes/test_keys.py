@@ -54,7 +54,8 @@ def test_the_same_batches_in_every_epoch(mode, name):
 
 @pytest.mark.parametrize("name", LEFT)
 def test_what_cannot_be_looked_up_is_left(name):
-    assert "keys" not in plan(dataset := LEFT[name]()).applied
+    dataset = LEFT[name]()
+    assert "keys" not in plan(dataset).applied
     assert_same(elements(tfpipe.optimize(dataset)), elements(dataset))
 
 
@@ -90,7 +91,7 @@ def _stateless(x, seed):
     x = tf.image.rot90(x, tf.random.stateless_uniform([], seeds[1], -2, 9, tf.int32))
     shift = tf.random.stateless_uniform([3], tf.random.split(seed, 1)[0], -5, 2**40, tf.int64)
     x = tf.image.stateless_random_hue(tf.cast(x, tf.float32), 0.3, seeds[2])
-    return x + tf.cast(shift % 7, tf.float32)
+    return tf.ensure_shape(x, [24, 24, 3]) + tf.cast(shift % 7, tf.float32)
 
 
 def _stateful(x, seed):
@@ -116,6 +117,7 @@ def test_small_images_take_one_native_call_a_batch(mode, augment):
 def test_a_wrong_window_in_a_batch_raises_the_ops_error():
     dataset = Dataset.from_tensor_slices((np.stack([image()] * 3), [0, 21, 2]))
     dataset = dataset.map(lambda x, top: tf.slice(x, [top, 0, 0], [20, 30, 3]) * 2).batch(3)
-    assert "batch kernel" in (made := plan(dataset)).applied
+    made = plan(dataset)
+    assert "batch kernel" in made.applied
     with pytest.raises(tf.errors.InvalidArgumentError, match=r"Expected size\[0\] in \[0, 19\]"):
         elements(made.pipeline.build())

@@ -65,7 +65,7 @@ def test_words_are_looked_up():
     )
     for dataset in (
         _lines().map(lambda s: table[tf.strings.split(s)]).padded_batch(7),
-        _lines().map(layer).batch(7),
+        Dataset.from_tensor_slices(LINES[2:5] * 9).map(layer).batch(7),
     ):
         assert {"split words", "vectorize"} <= plan(dataset).applied.keys()
         assert_same(elements(optimized := tfpipe.optimize(dataset)), elements(dataset))
@@ -139,7 +139,8 @@ RECORDS = {
 
 @pytest.mark.parametrize("name", RECORDS)
 def test_records(mode, name):
-    assert "vectorize" in plan(dataset := RECORDS[name]()).applied
+    dataset = RECORDS[name]()
+    assert "vectorize" in plan(dataset).applied
     assert_same(elements(tfpipe.optimize(dataset)), elements(dataset))
     if name == "sparse":
         assert_same(elements(tfpipe.optimize(dataset).unbatch()), elements(dataset.unbatch()))

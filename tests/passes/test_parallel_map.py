@@ -1,6 +1,6 @@
 import tensorflow as tf
 
-from tests.datasets import decode, plan
+from tests.datasets import decode, plan, without
 from tfpipe.pipeline.stages import Map
 
 
@@ -18,7 +18,11 @@ def test_seeded_ops_stay_serial(files):
         return tf.strings.to_number(tf.as_string(tf.random.uniform([], seed=1)))
 
     dataset = tf.data.TFRecordDataset(files).map(load)
-    maps = [stage for stage in plan(dataset, 0).pipeline.stages if isinstance(stage, Map)]
+    maps = [
+        stage
+        for stage in plan(dataset, 0, only=without("chunks")).pipeline.stages
+        if isinstance(stage, Map)
+    ]
     assert [(m.placement.is_parallel, m.effects.is_pure) for m in maps] == [
         (False, False),
         (True, True),

@@ -88,7 +88,7 @@ def csv_reader(source: Any) -> tuple[tf.Tensor, Any] | None:
     defaults = source._record_defaults
 
     def read(path: tf.Tensor) -> tf.Tensor:
-        shapes = [[]] * len(defaults)
+        shapes = [tf.TensorShape([])] * len(defaults)
         return tf.raw_ops.CSVDatasetV2(
             filenames=path, record_defaults=defaults, output_shapes=shapes, **settings
         )

@@ -152,15 +152,16 @@ def _range(call: Call) -> Any:
     start, limit = map(before_identities, call.op.inputs[:2])
     if limit.op.type != "AddV2" or not start.dtype.is_integer:
         raise NoRule
-    if not _is_same(start, limit.op.inputs[0]) or limit.op.inputs[1].op.type not in (
-        "Const",
-        "Mul",
-    ):
-        raise NoRule
-    if any(tf.get_static_value(factor) is None for factor in limit.op.inputs[1].op.inputs):
+    if not _is_same(start, limit.op.inputs[0]) or not _is_fixed(limit.op.inputs[1]):
         raise NoRule
     length = call.inputs[1].for_each_of(call.size)[0] - call.first[0]
     return call.first[:, None] + tf.range(0, length, call.shared(2), start.dtype)
+
+
+def _is_fixed(tensor: tf.Tensor) -> bool:
+    if tensor.op.type == "Placeholder":
+        return graphs.captured_as(tensor) is not None
+    return not graphs.is_stateful(tensor.op.type) and all(map(_is_fixed, tensor.op.inputs))
 
 
 def _is_same(a: tf.Tensor, b: tf.Tensor) -> bool:

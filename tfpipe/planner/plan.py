@@ -144,7 +144,7 @@ def _plan_branches(plan: Plan, site: Site, progress: Progress, spare: list[int])
     if datasets.is_cache(source) and not branches[0].effects.is_pure:
         return
     spare[0] -= len(branches)
-    service = None if plan.pipeline.has_workers else settings.service
+    service = None if plan.pipeline.has_workers or datasets.is_cache(source) else settings.service
     left = 0 if plan.pipeline.has_cache else settings.memory_budget
     left, planned = left - plan.cache_bytes - plan.buffer_bytes, []
     for branch in branches:

@@ -29,9 +29,12 @@ UNRESTORED = (
 
 _ANY_BUDGET = 2**50
 # The passes that a checkpoint without a record can be from.
-_OF_UNMARKED = frozenset(
-    ["scale first", "crop float parts", "split maps", "parallel read", "overlap reads", "reduced scale", "service", "disk cache", "table cache", "plain cache", "cache by key", "crop parts", "widen last", "decode crop", "vectorize", "crop rows", "shuffle first", "batch map", "parallel map", "prefetch", "fixed threads", "name bad files"]
-)
+_OF_UNMARKED = frozenset({
+    "scale first", "crop float parts", "split maps", "parallel read", "overlap reads",
+    "reduced scale", "service", "disk cache", "table cache", "plain cache", "cache by key",
+    "crop parts", "widen last", "decode crop", "vectorize", "crop rows", "shuffle first",
+    "batch map", "parallel map", "prefetch", "fixed threads", "name bad files",
+})  # fmt: skip
 _TIMED = ("vectorize", "batch map", "parallel map")  # which may have been dropped, as slower
 
 _log = logging.getLogger("tfpipe")

@@ -37,7 +37,8 @@ class Span:
 def find(site: Site) -> Span | Refused | None:
     pipeline, stages = site.pipeline, site.pipeline.stages
     if _works_in_its_source(pipeline):  # that work is a branch, which is planned by itself
-        return None if trees.branches(pipeline.source) else Refused(_BEHIND_UNKNOWN)
+        is_open = trees.branches(pipeline.source) and not datasets.is_cache(pipeline.source)
+        return None if is_open else Refused(_BEHIND_UNKNOWN)
     wanted = [i for i, stage in enumerate(stages) if _is_costly(stage)]
     if not wanted and not site.context.is_branch:
         wanted = [i for i, stage in enumerate(stages) if isinstance(stage, Map)][:1]

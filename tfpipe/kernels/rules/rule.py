@@ -148,14 +148,14 @@ class Reader:
         self.fields: dict[Any, Field] = {}
         self.arguments: dict[Buffer, tf.Tensor] = {}
 
-    def field(self, tensor: tf.Tensor) -> Field:
+    def field(self, tensor: tf.Tensor, declared: tf.TensorShape | None = None) -> Field:
         if tensor.ref() not in self.fields:
-            buffer = self._argument(tensor)
+            buffer = self._argument(tensor, tensor.shape.merge_with(declared))
             self.arguments[buffer], self.fields[tensor.ref()] = tensor, Field.of_buffer(buffer)
         return self.fields[tensor.ref()]
 
-    def _argument(self, tensor: tf.Tensor) -> Buffer:
-        shape = (self._proven or {}).get(tensor.ref(), tensor.shape)
+    def _argument(self, tensor: tf.Tensor, declared: tf.TensorShape) -> Buffer:
+        shape = declared if self._proven is None else self._proven.get(tensor.ref(), tensor.shape)
         if shape.rank is None or shape.rank > MOST_AXES:
             raise Unsupported("the rank of its input is not known")
         buffer, lengths = Buffer(type_of(tensor)), shape.as_list()
@@ -173,6 +173,8 @@ class Reader:
             raise Unsupported("it has no rule")
         if "GPU" in op.device.upper():
             raise Unsupported("it is placed on a GPU")
+        if op.type in ("Identity", "EnsureShape"):  # what is declared of its result holds before it
+            self.field(op.inputs[0], op.outputs[0].shape)
         # What an Assert would print is of no use here.
         inputs = [self.field(t) for t in (op.inputs[:1] if op.type == "Assert" else op.inputs)]
         made = found.run(node, *inputs)

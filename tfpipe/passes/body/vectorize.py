@@ -40,7 +40,8 @@ Specs = Sequence[tf.TensorSpec]
 )
 def run(site: Site) -> Outcome:
     def make(whole: Body, specs: Specs, spec: object, may_round: bool) -> Body | None:
-        if padding is None and surgery.is_only_arithmetic(whole):
+        keeps_shapes = [t.shape for t in whole.inputs] == [t.shape for t in whole.outputs]
+        if padding is None and keeps_shapes and surgery.is_only_arithmetic(whole):
             return None  # the batch map moves that, and leaves the inputs narrow
         return vectorize.over_batch(whole, specs, spec, may_round, padding)
 

@@ -109,10 +109,14 @@ def _by_content(pipeline: Pipeline, start: int) -> Pipeline | None:
     later = takewhile(
         lambda s: isinstance(s, Map) and s.effects.is_pure, pipeline.stages[start + 1 :]
     )
-    if halves is None or any(
-        node.op == "ReadFile"
-        for body in (halves[1], *(s.body for s in later if isinstance(s, Map)))
-        for node in body.nodes
+    if (
+        halves is None
+        or not halves[1].is_heavy
+        or any(
+            node.op == "ReadFile"
+            for body in (halves[1], *(s.body for s in later if isinstance(s, Map)))
+            for node in body.nodes
+        )
     ):
         return None
     return upstream.then(

@@ -22,8 +22,11 @@ from tfpipe.pipeline.stages import (
     Method,
     Pipeline,
     Placement,
+    Remote,
+    Sleep,
     Stage,
     is_method,
+    only_reorders,
 )
 from tfpipe.pipeline.vector_rules import NoRule, Value
 from tfpipe.rewriting import buffers
@@ -52,11 +55,7 @@ def run(site: Site) -> Outcome:
     pipeline, stages = site.pipeline, site.pipeline.stages
     for start, stage in enumerate(stages):
         inputs = pipeline.before(start)
-        if (
-            (isinstance(stage, Method)
-            and "batch_size" in stage.arguments)
-            or inputs.effects.has_state
-        ):
+        if _ends_the_search(stage) or inputs.effects.has_state:
             break
         if (
             not isinstance(stage, FunctionStage)
@@ -79,10 +78,21 @@ def run(site: Site) -> Outcome:
             stage.body.inputs
         ):
             continue  # they only rename
+        following = next((s for s in stages[end:] if not only_reorders(s)), None)
+        if following and is_method(following, "batch") and Filter not in map(type, joined):
+            continue  # the batch map calls them once a batch
         room = buffers.plan(site)
         if chunked := _chunked(joined, pipeline.before(end), room.calls):
             return Applied(inputs.then(*chunked, *stages[end:]), "map and filter in chunks")
     return None
+
+
+def _ends_the_search(stage: Stage) -> bool:
+    """Behind slow work, a chunk would only hold up the first element."""
+    if isinstance(stage, Map):
+        return stage.body.is_heavy and not vectorize.may_apply(stage.body)
+    is_batch = isinstance(stage, Method) and "batch_size" in stage.arguments
+    return is_batch or isinstance(stage, Sleep | Remote)
 
 
 def _may_join(stage: Stage) -> bool:
