@@ -67,8 +67,10 @@ def test_words_are_looked_up():
         _lines().map(lambda s: table[tf.strings.split(s)]).padded_batch(7),
         Dataset.from_tensor_slices(LINES[2:5] * 9).map(layer).batch(7),
     ):
-        assert {"split words", "vectorize"} <= plan(dataset).applied.keys()
-        assert_same(elements(optimized := tfpipe.optimize(dataset)), elements(dataset))
+        assert {"split words", "vectorize"} <= plan(dataset, 0).applied.keys()
+        assert_same(
+            elements(optimized := tfpipe.optimize(dataset, memory_budget=0)), elements(dataset)
+        )
         assert optimized.cardinality() == dataset.cardinality()
 
 

@@ -184,6 +184,11 @@ def is_cache(stage: tf.data.Dataset) -> bool:
     return class_name(stage) == "CacheDataset"
 
 
+def is_parallel_map(stage: tf.data.Dataset) -> bool:
+    rebuilt = stage.op_type if isinstance(stage, RebuiltDataset) else ""
+    return class_name(stage) == "_ParallelMapDataset" or rebuilt.startswith("ParallelMap")
+
+
 def is_fixed(source: tf.data.Dataset) -> bool:
     """Whether it adds nothing to the effects of its inputs. A list of datasets hides theirs."""
     holds_datasets = any(

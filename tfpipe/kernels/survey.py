@@ -94,7 +94,11 @@ class Survey:
             op: reason
             for op, reason in self.left.items()
             if any(self.is_large(tensor) for tensor in op.inputs)
-            and (RULES[op.type].work if op.type in RULES else not op.type.startswith("Lookup"))
+            and (
+                RULES[op.type].work
+                if op.type in RULES
+                else not op.type.startswith(("Lookup", "DeepCopy"))
+            )
         }
 
 

@@ -9,7 +9,7 @@ from tfpipe.kernels.call import Kernel
 from tfpipe.kernels.fields import Unsupported
 from tfpipe.kernels.survey import Survey
 from tfpipe.pipeline import batched, surgery, vectorize
-from tfpipe.pipeline.body import Body, ancestors, batch_specs, specs_of
+from tfpipe.pipeline.body import Body, batch_specs, specs_of
 
 
 def compiled(
@@ -39,10 +39,13 @@ def compiled(
     read = (t for op in ops for t in op.inputs if t.op not in chosen and t.op not in body.constants)
     given = surgery.unique([*varying, *read])
     early = surgery.unique([*given, *(t for t in body.outputs if t.ref() not in made)])
-    needed = ancestors(tensor.op for tensor in early)
+    needed = _read_by(early)  # and not the checks that they wait for, which the kernel makes
     if survey.work(needed) or not given or not set(body.ops) <= needed | chosen:
         return None
-    each = surgery.up_to(body, early)
+    each = Body.trace(
+        lambda flat: body.replay(needed, zip(body.inputs, flat, strict=True), early),
+        body.input_specs,
+    )
     head = vectorize.over_batch(each, specs, batch_specs(specs_of(early)), may_round=False)
     if head is None or not all(tensor.shape.is_fully_defined() for tensor in early):
         return None
@@ -64,3 +67,13 @@ def compiled(
 
     report.kernels.append((kernel, kernel.compile()))
     return Body.trace(per_batch, specs, output_spec)
+
+
+def _read_by(tensors: Sequence[tf.Tensor]) -> set[tf.Operation]:
+    found: set[tf.Operation] = set()
+    pending = [tensor.op for tensor in tensors]
+    while pending:
+        if (op := pending.pop()) not in found:
+            found.add(op)
+            pending += (tensor.op for tensor in op.inputs)
+    return found

@@ -52,7 +52,10 @@ def _needs_tuning(stage: Stage) -> bool:
 
 
 def _hides_work(source: tf.data.Dataset) -> bool:
-    under = datasets.everything_under(source)
+    """A parallel map that is left to the autotuner gets a thread for each core, up to 16."""
+    under = (
+        each for each in datasets.everything_under(source) if not datasets.is_parallel_map(each)
+    )
     functions = (
         f for each in under for f in (*datasets.functions(each), getattr(each, "function", None))
     )
