@@ -179,9 +179,9 @@ class Reader:
         inputs = [self.field(t) for t in (op.inputs[:1] if op.type == "Assert" else op.inputs)]
         made = found.run(node, *inputs)
         results = made if isinstance(made, list) else [made]
+        only_picks = all(field.origin and field.origin[0] in inputs for field in results)
         if node.may_guess:
             results = [_as_declared(node, f, t) for f, t in zip(results, op.outputs, strict=True)]
-        only_picks = all(field.origin is not None for field in results)
         if any(field.is_large for field in (results if only_picks else (*inputs, *results))):
             node.work += found.work
         for field in results:  # or its expression could double with each op
