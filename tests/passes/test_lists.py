@@ -47,6 +47,7 @@ TEXT = {
     "the old split": ("vectorize", lambda: _lines().map(lambda s: tf.compat.v1.string_split([s]).values).padded_batch(7)),
     "filtered": ("chunks", lambda: _lines().map(_marked).prefetch(3).filter(lambda w, n, s: n > 1).map(lambda w, n, s: (_hashed(w), s)).apply(_buckets)),
     "nothing kept": ("chunks", lambda: _lines().map(_marked).filter(lambda w, n, s: n > 99)),
+    "a chunk with nothing kept": ("chunks", lambda: Dataset.range(600).filter(lambda n: n > 400).map(lambda n: tf.range(n, n + 3)[2])),
     "not batched": ("chunks", lambda: _lines().map(_marked)),
 }  # fmt: skip
 
@@ -94,6 +95,11 @@ def test_lists_that_do_not_fit_still_fail(finish, error):
     for each in (dataset, tfpipe.optimize(dataset)):
         with pytest.raises(error):
             elements(each)
+
+
+def test_a_join_of_one_string_with_several():
+    dataset = _lines().map(lambda line: tf.strings.join([line, [".jpg", ".png"]])).batch(7)
+    assert_same(elements(tfpipe.optimize(dataset)), elements(dataset))
 
 
 def test_no_chunk_reads_past_a_take():

@@ -112,3 +112,18 @@ def test_where_nothing_helps_the_line_says_what_holds_it_back(caplog):
     tfpipe.optimize(Dataset.range(9).map(slow))
     line = f"{__file__}:{slow.__code__.co_firstlineno + 1}"
     assert f"it waits for Python, which runs on one thread: EagerPyFunc at {line}" in caplog.text
+
+
+@pytest.mark.parametrize("load", [_decode, tf.identity])
+def test_a_split_of_a_cache_that_was_filled_in_any_order_is_kept(tmp_path, load):
+    files = Dataset.from_tensor_slices(write_pictures(tmp_path))
+    cached = files.map(load, 8, deterministic=False).cache()
+    for dataset in (cached.batch(5), cached.skip(4).batch(5)):
+        assert plan(dataset).pipeline.source is cached
+
+
+def test_a_full_cache_whose_files_are_gone(tmp_path):
+    cached = Dataset.from_tensor_slices(paths := write_pictures(tmp_path)).map(_decode).cache()
+    expected = elements(cached.batch(5))
+    spoil(paths)
+    assert_same(elements(tfpipe.optimize(cached.batch(5))), expected)

@@ -8,7 +8,7 @@ import tensorflow as tf
 from tfpipe._tf import datasets, sources
 from tfpipe.pipeline import vectorize
 from tfpipe.pipeline.body import Body, batch_specs, before_identities, specs_of
-from tfpipe.pipeline.read import read
+from tfpipe.pipeline.read import has_sloppy_order, read
 from tfpipe.pipeline.stages import (
     Interleave,
     Map,
@@ -97,6 +97,8 @@ def _combined(source: tf.data.Dataset, depth: int) -> Indexed | None:
     """A cache of what is this quick to look up can only cost."""
     if not (sources.is_zip(source) or sources.is_cache_in_memory(source)):
         return None
+    if datasets.is_cache(source) and has_sloppy_order(read(source, effects_too=False)):
+        return None  # it may have frozen an order of its own
     found = [_whole(each, depth) for each in datasets.inputs(source)]
     parts = [part for part in found if part is not None]
     if len(parts) < len(found):

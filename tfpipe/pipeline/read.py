@@ -24,6 +24,14 @@ def read(dataset: tf.data.Dataset, depth: int = 0, effects_too: bool = True) -> 
     return Pipeline(source, of_source, tuple(reversed(found)))
 
 
+def has_sloppy_order(pipeline: Pipeline) -> bool:
+    """Whether the user lets any of its stages yield in any order."""
+    under = (read(each, effects_too=False) for each in datasets.everything_under(pipeline.source))
+    every = (stage for each in (pipeline, *under) for stage in each.stages)
+    options = datasets.options(pipeline.sketch())
+    return options.deterministic is False or any(map(stages.is_sloppy, every))
+
+
 def _stage(node: datasets.Node, dataset: tf.data.Dataset) -> Stage:
     settings = dict(node.settings)
     match node.kind:

@@ -105,6 +105,8 @@ def _elementwise(call: Call) -> Any:
     rank, aligned = call.op.outputs[0].shape.rank, []
     for old, value in zip(call.op.inputs, call.inputs, strict=True):
         tensor = value.tensor
+        if call.op.type == "StringJoin" and old.shape.rank != rank * value.is_batched:
+            raise NoRule  # it stretches only a true scalar
         for _ in range(rank - old.shape.rank if value.is_batched else 0):
             tensor = tf.expand_dims(tensor, 1)
         aligned.append(tensor)
@@ -154,7 +156,7 @@ def _range(call: Call) -> Any:
         raise NoRule
     if not _is_same(start, limit.op.inputs[0]) or not _is_fixed(limit.op.inputs[1]):
         raise NoRule
-    length = call.inputs[1].for_each_of(call.size)[0] - call.first[0]
+    length = _copied(limit.op.inputs[1])
     return call.first[:, None] + tf.range(0, length, call.shared(2), start.dtype)
 
 
@@ -162,6 +164,12 @@ def _is_fixed(tensor: tf.Tensor) -> bool:
     if tensor.op.type == "Placeholder":
         return graphs.captured_as(tensor) is not None
     return not graphs.is_stateful(tensor.op.type) and all(map(_is_fixed, tensor.op.inputs))
+
+
+def _copied(fixed: tf.Tensor) -> tf.Tensor:
+    if fixed.op.type == "Placeholder":
+        return graphs.captured_as(fixed)
+    return graphs.copy_op(fixed.op, list(map(_copied, fixed.op.inputs))).outputs[fixed.value_index]
 
 
 def _is_same(a: tf.Tensor, b: tf.Tensor) -> bool:

@@ -12,7 +12,7 @@ from tfpipe.passes.cache import on_disk
 from tfpipe.passes.place import remote
 from tfpipe.pipeline import describe
 from tfpipe.pipeline.effects import Effects
-from tfpipe.pipeline.read import read
+from tfpipe.pipeline.read import has_sloppy_order, read
 from tfpipe.pipeline.stages import Pipeline, Repeat, Shuffle, is_method
 from tfpipe.planner import checks
 from tfpipe.planner.order import PASSES
@@ -140,8 +140,7 @@ def _plan_branches(plan: Plan, site: Site, progress: Progress, spare: list[int])
         return
     if _branches_share_a_sequence(source):
         return
-    # A copy of the user's cache must come to hold the same, and in the same order.
-    if datasets.is_cache(source) and not branches[0].effects.is_pure:
+    if datasets.is_cache(source) and not _may_fill_again(branches[0], site):
         return
     spare[0] -= len(branches)
     service = None if plan.pipeline.has_workers or datasets.is_cache(source) else settings.service
@@ -159,6 +158,23 @@ def _plan_branches(plan: Plan, site: Site, progress: Progress, spare: list[int])
     plan.branches = planned
     for name in {remote.run.name, on_disk.run.name}.intersection(plan.names):
         plan.refused.pop(name, None)  # the work that it looks for was in a branch
+
+
+def _may_fill_again(cached: Pipeline, site: Site) -> bool:
+    """A copy of the user's cache must come to hold what the original may hold already.
+
+    Its order may have been left to chance by another reader's options. So nothing may pick from it
+    by position, as a split into training and validation does.
+    """
+    is_picked = any(is_method(s, "take", "skip", "shard") for s in site.pipeline.stages)
+    if (
+        is_picked
+        or site.context.is_branch
+        or not cached.effects.is_pure
+        or has_sloppy_order(cached)
+    ):
+        return False
+    return site.settings.only is not None or Context(cached).sample_of_examples() is not None
 
 
 def _branches_share_a_sequence(source: tf.data.Dataset) -> bool:
