@@ -5,9 +5,8 @@ from pathlib import Path
 import keras
 import tensorflow as tf
 
-from benchmarks.guide import AUTOTUNE
 from benchmarks.workload import Workload, tfpipe_variants
-from benchmarks.workloads.keras import BATCH_SIZE, EXAMPLES, write
+from benchmarks.workloads.keras import BATCH_SIZE, EXAMPLES, with_layers, write
 
 
 def by_guide(folder: Path) -> tf.data.Dataset:
@@ -19,15 +18,7 @@ def by_guide(folder: Path) -> tf.data.Dataset:
         keras.layers.RandomContrast(0.1),
     ]
 
-    def augment(images: tf.Tensor, labels: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
-        for layer in layers:
-            images = layer(images)
-        return images, labels
-
-    dataset = keras.utils.image_dataset_from_directory(
-        folder, image_size=(180, 180), batch_size=BATCH_SIZE
-    )
-    return dataset.map(augment, num_parallel_calls=AUTOTUNE).prefetch(AUTOTUNE)
+    return with_layers(folder, *layers)
 
 
 WORKLOAD = Workload(EXAMPLES, BATCH_SIZE, write, {"guide": by_guide, **tfpipe_variants(by_guide)})

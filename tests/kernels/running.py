@@ -55,7 +55,7 @@ def no_fallback():
 def compiled(dataset, strict=True):
     """The dataset with its bounds checked, and the outcome of the pass."""
     checking = mock.patch.dict(os.environ, TFPIPE_DEBUG="raise,bounds")
-    any_size = mock.patch("tfpipe.kernels.fuse._LEAST_SAVED", 0)
+    any_size = mock.patch("tfpipe.kernels.worth._LEAST_SAVED", 0)
     with checking, any_size, no_fallback() if strict else contextlib.nullcontext():
         made = plan(dataset, only=frozenset({"kernel"}))
     return made.pipeline.build(), made.applied.get("kernel")

@@ -5,7 +5,6 @@ then outstanding becomes one kernel, unless TensorFlow would have little to do.
 """
 
 import functools
-import math
 from collections.abc import Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
@@ -14,17 +13,15 @@ from typing import Any, TypeAlias
 import tensorflow as tf
 
 from tfpipe._tf import graphs
-from tfpipe.kernels import lengths
+from tfpipe.kernels import worth
 from tfpipe.kernels.batches import Row
 from tfpipe.kernels.call import Kernel, for_any_channels
 from tfpipe.kernels.fields import Unsupported
-from tfpipe.kernels.rules import RULES
+from tfpipe.kernels.shapes_ahead import ShapesAhead
 from tfpipe.kernels.survey import Proven, Survey, sinks
 from tfpipe.pipeline import effects, rounding
 from tfpipe.pipeline.body import Body, Copier
 
-_LEAST_WORK, _LEAST_SIDE, _USUAL_SIDE = 2, 32, 256
-_LEAST_SAVED = 150_000  # numbers that TensorFlow would pass over, in the time that a call takes
 _WORTH_KEEPING = 8  # instructions for each number, which a later kernel would repeat
 
 Need: TypeAlias = tf.Tensor | tf.Operation
@@ -36,59 +33,10 @@ class Report:
     splitters: dict[tf.Operation, str] = field(default_factory=dict)
 
 
-def may_gain(ops: Sequence[tf.Operation], or_planes: bool = False) -> bool:
-    """A quick look: whether there are images, and ops with rules.
-
-    A tensor of two axes may be text or a table, so it counts only inside a body that has images.
-    """
-    if not _has_images(ops, or_planes):
-        return False
-    nodes = (node for op in ops if op.type != "Const" for node in graphs.nodes_run_by(op))
-    return sum(RULES[node.op].work for node in nodes if node.op in RULES) >= _LEAST_WORK
-
-
-def _has_images(ops: Sequence[tf.Operation], or_planes: bool) -> bool:
-    shapes = (tensor.shape for op in ops for tensor in (*op.inputs, *op.outputs))
-    return any((shape.rank or 0) > 2 or (or_planes and _is_plane(shape)) for shape in shapes)
-
-
-def _numbers(op: tf.Operation) -> int:
-    shapes = [t.shape.as_list() for t in (*op.inputs[:1], *op.outputs) if t.shape.rank is not None]
-    return max((math.prod(n or _USUAL_SIDE for n in shape) for shape in shapes), default=0)
-
-
-def _is_plane(shape: tf.TensorShape) -> bool:
-    return shape.rank == 2 and all(n is None or n >= _LEAST_SIDE for n in shape.as_list())
-
-
 def _is_view(op: tf.Operation) -> bool:
     if op.type != "Reshape":
         return bool(op.type == "Identity")
     return (op.outputs[0].shape.rank or 0) < (op.inputs[0].shape.rank or 0)
-
-
-class ShapesAhead(Copier):
-    """Works out the shape of an image without its pixels, where the rules can."""
-
-    def __init__(self, body: Body, inputs: Sequence[tf.Tensor] | None, survey: Survey) -> None:
-        super().__init__(body, inputs)
-        self._survey = survey
-
-    @functools.cache  # noqa: B019  # a copier lives for one trace
-    def _sure_shape(self, op: tf.Operation) -> Any:
-        is_of_image = op.type == "Shape" and self._survey.is_large(op.inputs[0])
-        return self._survey.sure_shape(op.inputs[0]) if is_of_image else None
-
-    def _copy_shape(self, op: tf.Operation) -> None:
-        arguments = self._survey.sure.arguments
-        shape = lengths.as_tensor(self._sure_shape(op), lambda b: self._argument(arguments[b]))
-        self.set(op, tf.cast(shape, op.outputs[0].dtype))
-
-    def _argument(self, tensor: tf.Tensor) -> tf.Tensor:
-        return self.value(tensor)
-
-    def copy(self, op: tf.Operation) -> None:
-        return super().copy(op) if self._sure_shape(op) is None else self._copy_shape(op)
 
 
 class Fuser(ShapesAhead):
@@ -157,9 +105,10 @@ class Fuser(ShapesAhead):
     ) -> dict[Any, Any]:
         """Returns the batches that a kernel has written into."""
         into, batches = into or {}, {}
-        if self._is_worth_a_kernel(wanted):
+        if worth.pays(self._at_stake(wanted, worth.LEAST_WORK), self._survey):
+            needs = self._under_views(wanted, into)
             heavy = [
-                n for n in self._under_views(wanted, into) if not tf.is_tensor(n) or self._work([n])
+                n for n in needs if not tf.is_tensor(n) or self._survey.work(self._at_stake([n]))
             ]
             try:
                 batches = self._call_kernel(heavy, into)
@@ -172,17 +121,10 @@ class Fuser(ShapesAhead):
             self._run(op)
         return batches
 
-    def _work(self, wanted: Sequence[Need], enough: int = 1) -> int:
-        """Up to `enough`. To find out whether a shape needs its pixels takes time."""
-        quick = self._survey.work(self._missing(wanted, shapes_too=False))
-        return quick if quick >= enough else self._survey.work(self._missing(wanted))
-
-    def _is_worth_a_kernel(self, wanted: Sequence[Need]) -> bool:
-        if self._work(wanted, _LEAST_WORK) < _LEAST_WORK:
-            return False
-        missing = self._missing(wanted, shapes_too=False)
-        saved = sum(self._survey.work([op]) * _numbers(op) for op in missing)
-        return saved >= _LEAST_SAVED and _has_images(missing, or_planes=True)
+    def _at_stake(self, wanted: Sequence[Need], enough: int = 1) -> list[tf.Operation]:
+        """What is missing, or `enough` work of it. To see if a shape needs pixels takes time."""
+        quick = self._missing(wanted, shapes_too=False)
+        return quick if self._survey.work(quick) >= enough else self._missing(wanted)
 
     def _under_views(self, wanted: Sequence[Need], into: dict[Any, Row]) -> list[Need]:
         """TensorFlow flattens for nothing, and a kernel's loops suit an image's own shape."""
@@ -274,7 +216,7 @@ class Fuser(ShapesAhead):
             return False
         is_free = effects.of_ops([op]).is_orderless
         return is_free and any(
-            may_gain(graph.get_operations(), or_planes=True) for graph in graphs.called_by(op)
+            worth.may_gain(graph.get_operations(), or_planes=True) for graph in graphs.called_by(op)
         )
 
     def _fuse_branches(self, op: tf.Operation) -> None:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tfpipe.kernels import fuse
+from tfpipe.kernels import fuse, worth
 from tfpipe.kernels.batches import Row
 from tfpipe.pipeline import places, shapes, surgery
 from tfpipe.pipeline.body import Body
@@ -34,7 +34,7 @@ def fused(body: Body, inputs: Pipeline, may_round: bool, report: fuse.Report) ->
 
 
 def may_gain(bodies: Sequence[Body]) -> bool:
-    return fuse.may_gain([op for body in bodies for op in body.ops])
+    return worth.may_gain([op for body in bodies for op in body.ops])
 
 
 def notes(report: fuse.Report) -> tuple[str, ...]:

@@ -119,6 +119,8 @@ MAY_READ_AHEAD = Requirement(
     lambda site: not site.context.cuts_draws_short,
     "reading ahead of where an epoch is cut short would use up the next one's seeded draws",
 )
+# Both, for a pass that leaves it to a simpler one to give the reason.
+MAY_MOVE_MAPS = Requirement(lambda s: ERRORS_PROPAGATE.holds(s) and MAY_READ_AHEAD.holds(s))
 READ_AGAIN = Requirement(lambda site: site.context.is_read_again, "the data is read only once")
 NO_SYMBOLIC_CHECKPOINT = Requirement(
     lambda site: not site.context.options.experimental_symbolic_checkpoint,

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import tensorflow as tf
 
-from tfpipe.kernels import batches, fuse
+from tfpipe.kernels import batches, fuse, worth
 from tfpipe.kernels.call import Kernel
 from tfpipe.kernels.fields import Unsupported
 from tfpipe.kernels.survey import Survey
@@ -28,7 +28,7 @@ def compiled(
     checks = (op for op in survey.nodes if not op.outputs)
     chosen = survey.behind([*(tensor.op for tensor in wanted), *checks], lambda need: False)
     ops, made = [op for op in body.ops if op in chosen], {tensor.ref() for tensor in wanted}
-    if not wanted or not fuse.may_gain(ops):
+    if not wanted or not worth.may_gain(ops):
         return None
     try:
         kernel = Kernel(ops, wanted, is_batched=lambda tensor: tensor.op not in body.constants)

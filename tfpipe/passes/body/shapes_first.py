@@ -11,7 +11,7 @@ from dataclasses import replace
 import tensorflow as tf
 
 from tfpipe._tf import graphs
-from tfpipe.kernels.fuse import ShapesAhead
+from tfpipe.kernels.shapes_ahead import ShapesAhead
 from tfpipe.kernels.survey import Survey
 from tfpipe.passes.body import decode_crop, widen_last
 from tfpipe.pipeline import jpegs, shapes, surgery
@@ -20,11 +20,9 @@ from tfpipe.pipeline.draws import Draws
 from tfpipe.pipeline.effects import Effects
 from tfpipe.pipeline.stages import Map, Pipeline, Stage
 from tfpipe.rewriting.rewrite import (
-    ERRORS_PROPAGATE,
-    MAY_READ_AHEAD,
+    MAY_MOVE_MAPS,
     Applied,
     Outcome,
-    Requirement,
     Site,
     rewrite,
 )
@@ -33,8 +31,7 @@ from tfpipe.rewriting.rewrite import (
 @rewrite(
     "shapes first",
     "seeded numbers then need no pixels",
-    Requirement(ERRORS_PROPAGATE.holds),
-    Requirement(MAY_READ_AHEAD.holds),
+    MAY_MOVE_MAPS,
 )
 def run(site: Site) -> Outcome:
     pipeline = site.pipeline

@@ -3,7 +3,8 @@
     map(parse, crop), batch(128)  ->  batch(128), map(parse and crop all 128)
 
 For small examples, calling an op costs far more than its work. It applies when every op has a
-rule, all tensors are small, and the inputs' shapes are proven.
+rule, all tensors are small, and the inputs' shapes are proven. Lists of varying length are padded
+as `padded_batch` would have done.
 """
 
 from collections.abc import Callable, Sequence
@@ -18,10 +19,10 @@ from tfpipe.pipeline.stages import Compiled, Map, Method, Pipeline, Placement, S
 from tfpipe.rewriting import buffers, compiling, maps, whole_batch
 from tfpipe.rewriting.rewrite import (
     ERRORS_PROPAGATE,
+    MAY_MOVE_MAPS,
     MAY_READ_AHEAD,
     Applied,
     Outcome,
-    Requirement,
     Site,
     rewrite,
 )
@@ -60,8 +61,7 @@ def run(site: Site) -> Outcome:
 @rewrite(
     "batch kernel",
     "one native call serves the whole batch",
-    Requirement(ERRORS_PROPAGATE.holds),
-    Requirement(MAY_READ_AHEAD.holds),
+    MAY_MOVE_MAPS,
     looks_for=maps.has_map_before_batch,
 )
 def with_a_kernel(site: Site) -> Outcome:

@@ -31,8 +31,7 @@ from tfpipe.pipeline.stages import (
 from tfpipe.pipeline.vector_rules import NoRule, Value
 from tfpipe.rewriting import buffers
 from tfpipe.rewriting.rewrite import (
-    ERRORS_PROPAGATE,
-    MAY_READ_AHEAD,
+    MAY_MOVE_MAPS,
     Applied,
     Outcome,
     Requirement,
@@ -46,8 +45,7 @@ _CHUNK, _LARGEST_ELEMENT_BYTES = 256, 16_000
 @rewrite(
     "chunks",
     "one op call serves many elements",
-    Requirement(ERRORS_PROPAGATE.holds),
-    Requirement(MAY_READ_AHEAD.holds),
+    MAY_MOVE_MAPS,
     Requirement(lambda site: not site.context.may_leave_data_unread),
     looks_for=lambda pipeline: any(map(_may_join, pipeline.stages)),
 )

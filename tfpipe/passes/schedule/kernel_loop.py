@@ -18,10 +18,8 @@ from tfpipe.pipeline.body import Body
 from tfpipe.pipeline.stages import Compiled, Inline, Map, Placement, Way
 from tfpipe.rewriting import buffers, compiling, maps
 from tfpipe.rewriting.rewrite import (
-    ERRORS_PROPAGATE,
-    MAY_READ_AHEAD,
+    MAY_MOVE_MAPS,
     Outcome,
-    Requirement,
     Site,
     rewrite,
 )
@@ -30,8 +28,7 @@ from tfpipe.rewriting.rewrite import (
 @rewrite(
     "kernel loop",
     "one pass over the pixels does the work of many ops",
-    Requirement(ERRORS_PROPAGATE.holds),
-    Requirement(MAY_READ_AHEAD.holds),
+    MAY_MOVE_MAPS,
     looks_for=maps.has_map_before_batch,
 )
 def run(site: Site) -> Outcome:

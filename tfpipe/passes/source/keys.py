@@ -14,11 +14,9 @@ from tfpipe.pipeline.body import Body, static_bytes
 from tfpipe.pipeline.effects import Effects
 from tfpipe.pipeline.stages import Map, Pipeline, Stage, is_method, only_reorders
 from tfpipe.rewriting.rewrite import (
-    ERRORS_PROPAGATE,
-    MAY_READ_AHEAD,
+    MAY_MOVE_MAPS,
     Applied,
     Outcome,
-    Requirement,
     Site,
     rewrite,
 )
@@ -29,8 +27,7 @@ _LARGEST_ELEMENT = 1_000_000  # bytes; a slice this large is not copied, where a
 @rewrite(
     "keys",
     "a batch is then gathered at once",
-    Requirement(ERRORS_PROPAGATE.holds),
-    Requirement(MAY_READ_AHEAD.holds),
+    MAY_MOVE_MAPS,
     looks_for=lambda pipeline: not pipeline.has_cache and not pipeline.has_workers,
 )
 def run(site: Site) -> Outcome:
