@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import threading
 
 import numpy as np
 import pytest
@@ -214,3 +215,10 @@ def test_without_a_usable_folder_the_kernel_still_runs(home, fault):
     dataset, outcome = compiled(_dataset())
     assert "cannot be kept" in outcome.warning and not list(home.glob("*/*/*"))
     assert_equal(elements(dataset), elements(_dataset()))
+
+
+def test_no_thread_outlasts_the_compiling(home):
+    compiled(_dataset())
+    for thread in (each for each in threading.enumerate() if "tfpipe-compiler" in each.name):
+        thread.join(10)
+        assert not thread.is_alive()

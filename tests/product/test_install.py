@@ -20,7 +20,11 @@ def test_pytorch_and_tensorflows_cuda_are_never_installed_together():
     extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
         "optional-dependencies"
     ]
-    assert [name for name, needs in extras.items() if "torch" in str(needs)] == ["torch"]
+    assert [name for name, needs in extras.items() if "torch" in str(needs)] == [
+        "benchmarks",
+        "torch",
+    ]
+    assert "gpu" not in str(extras["benchmarks"] + extras["torch"])
     assert [name for name, needs in extras.items() if "and-cuda" in str(needs)] == ["gpu"]
 
 

@@ -4,6 +4,7 @@ import functools
 import hashlib
 import platform
 import sys
+import threading
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any
 
@@ -12,7 +13,7 @@ import tensorflow as tf
 from tfpipe.kernels.fields import Unsupported
 from tfpipe.kernels.native import op, store
 
-_thread = ThreadPoolExecutor(1, "tfpipe-compiler")
+_lock = threading.Lock()
 _jobs: dict[bytes, Future[str | None]] = {}
 
 
@@ -70,22 +71,23 @@ def _started() -> Any:
 
 def why_none() -> str | None:
     """Why no kernel can run in this process."""
-    started = (
-        _thread.submit(_started).result() if not _started.cache_info().currsize else _started()
-    )
-    return started if isinstance(started, str) else None
+    return started if isinstance(started := _started(), str) else None
 
 
 def compiling(source: str) -> Future[str | None]:
     """Its result is a remark for the user, if there is one."""
+    _started()  # here, so that only one thread does
     if (ticket := op.ticket_of(source)) not in _jobs:
-        _jobs[ticket] = _thread.submit(_provide, ticket, source)
+        thread = ThreadPoolExecutor(1, "tfpipe-compiler")
+        _jobs[ticket] = thread.submit(_provide, ticket, source)
+        thread.shutdown(wait=False)  # an idle one would hold up a job that joins its threads
     return _jobs[ticket]
 
 
 def _provide(ticket: bytes, source: str) -> str | None:
     if isinstance(llvm := _started(), str):
         raise Unsupported(llvm)
-    address, remark = llvm.load(source)
+    with _lock:  # one at a time, so that training keeps the other cores
+        address, remark = llvm.load(source)
     op.provide(ticket, address)
     return None if remark is None else str(remark)
