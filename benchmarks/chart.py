@@ -1,4 +1,4 @@
-"""Draws the README's chart from the tables in docs/benchmarks.md.
+"""Draws the chart of the five workloads from the tables in docs/benchmarks.md.
 
 python -m benchmarks.chart
 """
