@@ -22,7 +22,7 @@ _WIDTH, _LEFT, _TOP, _ROW, _BAR, _DECADE = 720, 190, 58, 42, 16, 200
 
 def _speedups(heading: str) -> dict[str, str]:
     text = _SOURCE.read_text()
-    table = text[text.index(f"| {heading} |") :].partition("\n\n")[0]
+    table = text[text.index(f"\n| {heading} |") + 1 :].partition("\n\n")[0]
     names, _, *rows = ([c.strip(" *") for c in line.split("|")[1:-1]] for line in table.split("\n"))
     return {row[0]: row[names.index("vs guide")] for row in rows}
 
