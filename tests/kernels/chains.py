@@ -147,7 +147,9 @@ def _outcomes(dataset, count):
 
 def _gist(error):
     """Without the names of functions and nodes."""
-    return re.sub(r"(?s).*Iterator::\S*: |\[\[\{.*", "", error.message).strip()
+    return re.sub(
+        r"(?s).*Iterator::\S*: |\{\{function_node \S*\}\} |\[\[\{.*", "", error.message
+    ).strip()
 
 
 def check(number):

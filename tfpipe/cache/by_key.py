@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 
 import tensorflow as tf
 
-from tfpipe._tf import graphs
+from tfpipe._tf import graphs, starting
 from tfpipe.pipeline import effects
 from tfpipe.pipeline.body import Body
 
@@ -66,7 +66,7 @@ class Memo:
             )
 
             def compute() -> list[tf.Tensor]:
-                results = body.inline(inputs)
+                results = starting.deferred(lambda: body.inline(inputs))
                 with tf.control_dependencies([self._offer(table, key, [check, *results])]):
                     return [tf.identity(result) for result in results]
 

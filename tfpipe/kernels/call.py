@@ -12,7 +12,7 @@ from contextlib import suppress
 
 import tensorflow as tf
 
-from tfpipe._tf import graphs
+from tfpipe._tf import graphs, starting
 from tfpipe.kernels import expr, lengths
 from tfpipe.kernels.batches import Row, can_be_result, empty
 from tfpipe.kernels.expr import I32, const
@@ -82,7 +82,7 @@ class Kernel:
                     )
                 given += [results[-1], row.place] if row else results[-1:]
             is_done = op.call(op.ticket_of(self._source), given)
-        return graphs.choose_as_call(is_done, lambda: results, otherwise)
+        return graphs.choose_as_call(is_done, lambda: results, lambda: starting.deferred(otherwise))
 
     def _shape(self, field: Field, value: Callable[[tf.Tensor], tf.Tensor]) -> tf.Tensor:
         """A window that is wrong must not be allocated. The kernel then refuses the result."""

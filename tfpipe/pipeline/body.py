@@ -8,8 +8,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from tfpipe._tf import datasets, graphs
-from tfpipe.pipeline import effects
+from tfpipe._tf import datasets, graphs, starting
+from tfpipe.pipeline import as_written, effects
 from tfpipe.pipeline.effects import Effects
 
 _COSTLY_OP = re.compile(
@@ -28,6 +28,7 @@ class Body:
 
     function: Any
     output_spec: Any
+    is_rewritten: bool = False
 
     @classmethod
     def trace(
@@ -42,7 +43,16 @@ class Body:
             return list(function(list(flat)))
 
         traced = graphs.trace(rewritten, input_specs)
-        return cls(traced, specs_of(traced.outputs) if output_spec is None else output_spec)
+        spec = specs_of(traced.outputs) if output_spec is None else output_spec
+        return cls(traced, spec, is_rewritten=True)
+
+    @cached_property
+    def runnable(self) -> Any:
+        """The function, in the form that an iterator starts soonest."""
+        is_plain = self.is_rewritten and not self.effects.has_state
+        if is_plain and as_written.may_run(self.function.graph):
+            return starting.unoptimized(self.function)
+        return self.function
 
     @property
     def inputs(self) -> list[tf.Tensor]:

@@ -97,7 +97,7 @@ class Map(FunctionStage):
             op,
             dataset,
             self.body.output_spec,
-            f=self.body.function,
+            f=self.body.runnable,
             preserve_cardinality=self.preserve_cardinality,
             **arguments,
         )
@@ -117,19 +117,20 @@ class Inline(Map):
             tf.raw_ops.MapDataset,
             dataset,
             self.body.output_spec,
-            f=self.body.function,
+            f=self.body.runnable,
             preserve_cardinality=self.preserve_cardinality,
             force_synchronous=True,  # or TensorFlow's optimizer might make it parallel
             # A hand-off to another thread costs more than its work.
-            use_inter_op_parallelism=not self._can_run_inline,
+            use_inter_op_parallelism=not self.can_run_inline,
         )
 
     @cached_property
-    def _can_run_inline(self) -> bool:
+    def can_run_inline(self) -> bool:
         """TensorFlow's executor for one thread takes no control flow and no second device."""
         ops = self.body.ops
         is_plain = not any(graphs.callee_names(op) or "GPU" in op.device for op in ops)
-        return is_plain and not self.body.function.captured_inputs
+        is_on_one_device = self.body.runnable is not self.body.function
+        return is_plain and (is_on_one_device or not self.body.function.captured_inputs)
 
 
 @dataclass(frozen=True, eq=False)
@@ -212,7 +213,7 @@ class Cache(Stage):
 class Filter(FunctionStage):
     def apply(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
         return self._build(
-            tf.raw_ops.FilterDataset, dataset, dataset.element_spec, predicate=self.body.function
+            tf.raw_ops.FilterDataset, dataset, dataset.element_spec, predicate=self.body.runnable
         )
 
 
