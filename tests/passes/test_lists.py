@@ -43,6 +43,8 @@ def _buckets(dataset):
 TEXT = {
     "padded": ("vectorize", lambda: _lines().map(_marked).shuffle(9, 1).padded_batch(7)),
     "padded to a length": ("vectorize", lambda: _lines().map(_marked).padded_batch(7, ([8], [], []), ("-", 0, ""))),
+    "ragged": ("vectorize", lambda: _lines().map(_marked).shuffle(9, 1).ragged_batch(7)),
+    "ragged, and taken apart": ("vectorize", lambda: _lines().map(_marked).ragged_batch(7, True, tf.int32).unbatch()),
     "equally long": ("vectorize", lambda: _lines().map(_padded).batch(7)),
     "the old split": ("vectorize", lambda: _lines().map(lambda s: tf.compat.v1.string_split([s]).values).padded_batch(7)),
     "filtered": ("chunks", lambda: _lines().map(_marked).prefetch(3).filter(lambda w, n, s: n > 1).map(lambda w, n, s: (_hashed(w), s)).apply(_buckets)),

@@ -23,7 +23,7 @@ TREES = {
     "bucket": lambda a, b: a.bucket_by_sequence_length(
         lambda n, x: tf.cast(n, "int32"), [4], [2, 3]
     ),
-    "ragged": lambda a, b: a.map(lambda n, x: tf.range(n)).ragged_batch(4),
+    "ragged": lambda a, b: a.concatenate(b).map(lambda n, x: tf.range(n)).ragged_batch(4),
     "rebatch": lambda a, b: a.batch(4, num_parallel_calls=2).rebatch(3),
     "unique": lambda a, b: a.map(lambda n, x: n % 4).unique(),
     "length": lambda a, b: a.apply(tf.data.experimental.assert_cardinality(9)),

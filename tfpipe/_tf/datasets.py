@@ -58,7 +58,7 @@ _VARYING_SOURCES = {
     *("CacheDataset", "_ConcatenateDataset", "_IgnoreErrorsDataset", "_WindowDataset"),
     *("ParallelInterleaveDataset", "_AssertCardinalityDataset", "_RestructuredDataset"),
     *("_ScanDataset", "_TakeWhileDataset", "CsvDatasetV2", "_DirectedInterleaveDataset"),
-    *("_GroupByWindowDataset", "_DenseToRaggedDataset", "_RebatchDataset", "_UniqueDataset"),
+    *("_GroupByWindowDataset", "_RebatchDataset", "_UniqueDataset"),
     *_SEEDED_SOURCES,
 }
 
@@ -93,6 +93,8 @@ def class_name(dataset: tf.data.Dataset) -> str:
 def last_stage(dataset: tf.data.Dataset) -> Node | None:
     """The last stage of `dataset`, or None if it is not one that tfpipe can rebuild."""
     dataset = unwrap(dataset)
+    if class_name(dataset) == "_DenseToRaggedDataset":  # a map, with another type for its results
+        dataset = unwrap(dataset._mapped_dataset)
     if class_name(dataset) not in _STAGES:
         return None
     kind, attributes = _STAGES[class_name(dataset)]

@@ -75,7 +75,6 @@ _BUILDERS: dict[str, Callable[[Any, _Inputs], tf.data.Dataset]] = {
     "_GroupByWindowDataset": _group_by_window,
     "_RebatchDataset": _rebatch,
     "_RestructuredDataset": _restructure,
-    "_DenseToRaggedDataset": _restructure,
     "CacheDataset": lambda old, new: new[0].cache(old._filename),
     "_UniqueDataset": lambda old, new: new[0].unique(),
     "_WindowDataset": lambda old, new: new[0].window(
@@ -92,8 +91,6 @@ def branches(dataset: Any) -> list[tf.data.Dataset]:
     match datasets.class_name(dataset):
         case "_DirectedInterleaveDataset":
             return list(dataset._data_inputs)
-        case "_DenseToRaggedDataset":
-            return [dataset._mapped_dataset]
         case name:
             return datasets.inputs(dataset) if name in _BUILDERS else []
 

@@ -22,7 +22,7 @@ class Sparse:
 
 @dataclass(frozen=True)
 class Whole:
-    """A batch as one sparse tensor, serialized. It can only be a result."""
+    """A batch as one sparse or ragged tensor, serialized. It can only be a result."""
 
     tensor: tf.Tensor
 
@@ -119,6 +119,14 @@ def _serialize(call: Call) -> Held:
     )
 
 
+def _to_ragged(call: Call) -> Held:
+    if len(call.inputs) > 1 or call.op.get_attr("batched_input"):
+        raise NoRule
+    return Whole(
+        _as_lists(call, call.inputs[0], call.op.inputs[0]).boxed(call.op.get_attr("Tsplits"))
+    )
+
+
 def _elementwise(call: Call) -> Held:
     first = next((value for value in call.inputs if isinstance(value, Lists)), None)
     given = []
@@ -190,6 +198,7 @@ _READERS: dict[str, Callable[[Call], Any]] = {
     "ConcatV2": _concat,
     "Identity": lambda call: call.inputs[0],
     "LookupTableFindV2": _look_up,
+    "RaggedTensorToVariant": _to_ragged,
     "SerializeSparse": _serialize,
     "SparseToDense": _to_dense,
     "StridedSlice": _slice,

@@ -84,10 +84,11 @@ class Lists:
     def splits(self) -> tf.Tensor:
         return tf.pad(tf.cumsum(self.lengths), [[1, 0]])
 
-    def boxed(self) -> tf.Tensor:
+    def boxed(self, splits_type: tf.DType = tf.int64) -> tf.Tensor:
         """One reference for each, which `unboxed` opens."""
+        splits = [tf.cast(self.splits, splits_type)]
         return tf.raw_ops.RaggedTensorToVariant(
-            rt_nested_splits=[self.splits], rt_dense_values=self.values, batched_input=True
+            rt_nested_splits=splits, rt_dense_values=self.values, batched_input=True
         )
 
 

@@ -21,6 +21,7 @@ LARGEST_TENSOR_BYTES = 64_000  # for a larger one, the call of an op is a small 
 _MOST_AXES = 4  # kernels broadcast over five at most, and the batch adds one
 # These may round the last bit differently for a larger tensor, which must not reach an integer.
 _INEXACT = {"Mean", "Sum", "Prod", "Exp", "Log1p", "Rsqrt", "Sqrt", "Tanh", "Sigmoid", "Sin", "Cos"}
+_MAY_BOX = {"SerializeSparse", "RaggedTensorToVariant", "Identity"}
 _READS_LENGTHS = {"Slice", "StatelessIf"}  # their rules take them from the static shape
 
 Padding = tuple[Sequence[Any], Sequence[Any]]  # for each tensor, its lengths and its value
@@ -34,9 +35,7 @@ def has_rules(body: Body) -> bool:
 def may_apply(body: Body) -> bool:
     """A quick look, before anything is traced."""
     varying = (op for op in body.ops if op not in body.constants)
-    made = (
-        t for op in varying if op.type not in ("SerializeSparse", "Identity") for t in op.outputs
-    )
+    made = (t for op in varying if op.type not in _MAY_BOX for t in op.outputs)
     is_small = all(map(_is_small, (*body.inputs, *made)))
     return has_rules(body) and body.effects.is_orderless and is_small
 
