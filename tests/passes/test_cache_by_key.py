@@ -119,3 +119,18 @@ def test_memory_is_flat_over_epochs_and_is_freed_with_the_dataset():
         del optimized
         gc.collect()
     assert levels[-1] - levels[0] < 250e6  # the cache takes 288 MB
+
+
+def test_branches_that_decode_the_same_files_share_one_cache(paths):
+    source = tf.data.Dataset.from_tensor_slices(paths)
+    images = source.shuffle(20).map(lambda path: _load(0, path))
+    made = plan(
+        images.filter(lambda *_: True).concatenate(images), only=frozenset({"cache by key"})
+    )
+    first, second = (branch.cache_bytes for branch in made.branches)
+    assert first > 0 == second
+    iterator = iter(made.pipeline.build())
+    heights = [len(next(iterator)[1]) for _ in paths]
+    for path in paths:
+        os.remove(path)
+    assert sorted(len(image) for _, image in iterator) == sorted(heights)

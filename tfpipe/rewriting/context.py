@@ -1,12 +1,13 @@
 """The facts around a pipeline that passes depend on. They are worked out once, from the user's."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import tensorflow as tf
 
 from tfpipe._tf import datasets, trees
+from tfpipe.cache.by_key import Memo
 from tfpipe.pipeline.body import static_bytes
 from tfpipe.pipeline.effects import Effects
 from tfpipe.pipeline.stages import (
@@ -30,6 +31,7 @@ class Context:
     is_repeated: bool = False
     may_stop_early: bool = False
     is_cached: bool = False
+    memos: dict[object, Memo] = field(default_factory=dict, compare=False)  # of the whole tree
 
     def of_branch(self, branch: Pipeline) -> "Context":
         source = self.original.source
@@ -40,6 +42,7 @@ class Context:
             is_repeated=self._repeats_behind(0),
             may_stop_early=self._stops_behind(0) or trees.may_stop_early(source),
             is_cached=self.is_cached or datasets.is_cache(source),
+            memos=self.memos,
         )
 
     @cached_property

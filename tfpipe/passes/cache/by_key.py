@@ -17,7 +17,7 @@ from rich.filesize import decimal
 
 from tfpipe.cache import by_key
 from tfpipe.passes.body import decode_crop, draw, widen_last
-from tfpipe.pipeline import shapes, surgery
+from tfpipe.pipeline import digest, shapes, surgery
 from tfpipe.pipeline.body import Body, ancestors, static_bytes
 from tfpipe.pipeline.stages import Map, Pipeline, is_method
 from tfpipe.rewriting import caching, maps, probe, probe_files
@@ -74,7 +74,13 @@ def run(site: Site) -> Outcome:
         return Refused("looking an example up was measured to save too little")
     cap = min(allowance, needed * _MARGIN_OVER_ESTIMATE) if needed else allowance
     cap //= 2 if needed is None and settings.is_shared else 1
-    memo = by_key.Memo(cap)
+    # Branches that decode the same source in the same way fill one cache between them.
+    work = id(pipeline.source), digest.of(head), *map(id, head.function.captured_inputs)
+    if work in site.context.memos:
+        cap = 0
+    else:
+        site.context.memos[work] = by_key.Memo(cap)
+    memo = site.context.memos[work]
 
     def cached(flat: list[tf.Tensor]) -> list[tf.Tensor]:
         kept = memo.wrap(head, [flat[index] for index in keys])
