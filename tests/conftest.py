@@ -56,6 +56,7 @@ def no_trials(request, monkeypatch):
     if "trials" not in request.fixturenames:
         monkeypatch.setattr("tfpipe.planner.trial.Trials.is_slower", lambda *pipelines: False)
         monkeypatch.setattr("tfpipe.passes.schedule.batch_draws._SMALLEST_BATCH", 1)
+        monkeypatch.setattr("tfpipe.passes.schedule.batch_map._LONGEST_LOOPED_S", 600)
         monkeypatch.setattr("tfpipe.planner.plan.PROBE_S", 600)
         monkeypatch.setattr("tfpipe.kernels.worth._LEAST_SAVED", 0)
         monkeypatch.setattr("tfpipe.rewriting.compiling._PATIENCE_S", 600)

@@ -32,6 +32,15 @@ def test_a_constant_of_higher_rank_does_not_meet_the_batch_axis():
     assert _summary(dataset.batch(4)) != "arithmetic per batch"
 
 
+def test_slow_work_is_not_looped_over(trials):
+    def slow(n):
+        return tf.reduce_sum(tf.linalg.inv(tf.eye(400) + tf.cast(n, tf.float32)))
+
+    dataset = tf.data.Dataset.range(8).map(slow).batch(4)
+    assert "batch map" in plan(dataset, 0, only=without("keys")).applied
+    assert "batch map" not in plan(dataset, 0).applied
+
+
 def test_a_map_that_shrinks_its_input_stays_ahead_of_a_large_shuffle():
     dataset = tf.data.Dataset.from_tensor_slices(np.ones((6, 5000), np.float32))
     assert _summary(dataset.map(tf.reduce_sum).shuffle(100_000).batch(2)) is None

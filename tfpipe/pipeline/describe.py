@@ -66,7 +66,7 @@ def name_of(stage: Stage) -> str | None:
         case Compiled():
             return f"map({telling_ops(stage.body)}){_threads(stage.placement.calls)}, compiled"
         case Inline():
-            return "map(as a reference)"
+            return f"map({telling_ops(stage.body)}), inline"
         case Map():
             return f"map({telling_ops(stage.body)}){_threads(stage.placement.calls)}"
         case Cache():

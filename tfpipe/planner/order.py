@@ -29,6 +29,7 @@ from tfpipe.passes.schedule import (
     parallel_read,
     prefetch,
     same_length,
+    same_thread,
     shuffle_first,
 )
 from tfpipe.passes.source import csv_lines, keys, single_elements
@@ -68,6 +69,7 @@ PASSES = [
     batch_draws.run,
     kernel.run,
     key_batches.run,
+    same_thread.run,
     same_length.run,
     prefetch.run,
     fixed_threads.run,

@@ -7,8 +7,8 @@ elements are batched first, a loop inside one call handles each, and the casts a
 the end apply to the batch at once. Random ops stay in the loop and draw once per example.
 
 Only that arithmetic moves when the ops are seeded, or the inputs are large or of varying shape.
-A map crosses a shuffle only if the shuffle's buffer does not grow much. Maps with state, and
-sparse or ragged elements, are left alone.
+A map crosses a shuffle only if the shuffle's buffer does not grow much. Maps with state or
+that take over a millisecond, and sparse or ragged elements, are left alone.
 """
 
 from dataclasses import replace
@@ -31,6 +31,7 @@ from tfpipe.rewriting.rewrite import (
 )
 
 _LARGEST_LOOPED_INPUT = 64_000  # above this, copying into the batch costs more than a hand-off
+_LONGEST_LOOPED_S = 0.001
 
 
 @rewrite(
@@ -52,6 +53,8 @@ def run(site: Site) -> Outcome:
         if not _is_dense(moved[-1].body.output_specs):
             return None
         if _can_loop(inputs, moved) and (room := buffers.with_inputs(site, inputs)):
+            if _is_slow(site):
+                return None
             if (growth := maps.shuffle_growth(site, start, end)) is not None:
                 return _moved(site, start, end, room, growth)
         elif start == starts[-1]:  # earlier maps keep their own parallelism, so they are not joined
@@ -102,6 +105,12 @@ def _can_loop(inputs: Pipeline, moved: list[Map]) -> bool:
     numbers = static_bytes(spec for spec in specs if spec.dtype != tf.string) or 0
     # Examples that are not of their declared size may become equal only in the map.
     return numbers <= _LARGEST_LOOPED_INPUT and (shapes.hold(inputs) or _keep_sizes(inputs, moved))
+
+
+def _is_slow(site: Site) -> bool:
+    """Beside so much work a hand-off is nothing, and whole batches share the cores out coarsely."""
+    sample = site.context.sample_of_examples() if site.settings.only is None else None
+    return sample is not None and sample.seconds_each > _LONGEST_LOOPED_S
 
 
 def _keep_sizes(inputs: Pipeline, moved: list[Map]) -> bool:
