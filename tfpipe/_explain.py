@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from typing import Any
 
 import tensorflow as tf
 from rich.filesize import decimal
@@ -29,13 +30,15 @@ class Explanation:
 
 @graphs.not_autographed
 def explain(
-    dataset: tf.data.Dataset,
+    dataset: Any,
     *,
     memory_budget: int | str | None = None,
     device: str | None = None,
     approximate: bool = False,
     cache_dir: str | os.PathLike[str] | None = None,
     service: str | None = None,
+    workers: int | str | None = None,
+    batch_size: int | None = None,
 ) -> Explanation:
     """Prints what `optimize` would do with the same arguments, and returns that plan.
 
@@ -43,10 +46,19 @@ def explain(
     refusal, the memory, and bugs that the pipeline already has. `str()` of the result is the same
     text. `dataset` is not changed or consumed, and nothing is stored in `cache_dir`.
     """
-    _optimize.require_dataset(dataset, "explain")
+    unused = {
+        "device": device,
+        "approximate": approximate,
+        "cache_dir": cache_dir,
+        "service": service,
+    }
+    if loaded := _optimize.as_loader(
+        dataset, "explain", memory_budget, workers, batch_size, unused
+    ):
+        return _printed({"Rewrites": [loaded.line], "Warnings": [*filter(None, [loaded.warning])]})
     target, claim = devices.resolve(device), Claim(memory_budget)
     claim.release()  # nothing is kept
-    settings = _optimize.within(claim, _optimize.checked(approximate, cache_dir, service))
+    settings = _optimize.within(claim, _optimize.checked(approximate, cache_dir, service, workers))
     result = _optimize.rewrite(dataset, settings, target)
     plan = result.plan
     with tf.device("/device:CPU:0"), _optimize.progress() as progress:
@@ -82,6 +94,10 @@ def explain(
         ],
         "Warnings": result.warnings,
     }
+    return _printed(sections)
+
+
+def _printed(sections: dict[str, list[str]]) -> Explanation:
     if _optimize.is_disabled():
         sections["Note"] = ["TFPIPE_DISABLE is set, so optimize does none of this"]
     text = "\n".join(

@@ -2,17 +2,21 @@
 
 import logging
 import os
+from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import tensorflow as tf
 from rich.filesize import decimal
 
-from tfpipe import _status
+from tfpipe import _optimize_loader, _status
+from tfpipe._optimize_loader import Loaded
 from tfpipe._tf import datasets, graphs, on_device
 from tfpipe.cache.budget import Claim
 from tfpipe.hardware import allocator
+from tfpipe.loaders import keras_loaders
 from tfpipe.pipeline import device as devices
 from tfpipe.pipeline import dispatcher, pitfalls
 from tfpipe.planner import limits, resuming
@@ -21,7 +25,8 @@ from tfpipe.planner.plan import Plan, Progress, make_plan
 from tfpipe.rewriting.rewrite import Settings
 
 _LARGE_BATCH = 4_000_000
-_SLIGHT = {"prefetch", "fixed threads", "same length"}  # passes that shorten no work
+# Passes that shorten none of the user's work.
+_SLIGHT = {"prefetch", "fixed threads", "same length", "python chunks"}
 
 _log = logging.getLogger("tfpipe")
 _log.setLevel(_log.level or logging.INFO)
@@ -33,14 +38,16 @@ _log.addHandler(_handler)
 
 @graphs.not_autographed
 def optimize(
-    dataset: tf.data.Dataset,
+    dataset: Any,
     *,
     memory_budget: int | str | None = None,
     device: str | None = None,
     approximate: bool = False,
     cache_dir: str | os.PathLike[str] | None = None,
     service: str | None = None,
-) -> tf.data.Dataset:
+    workers: int | str | None = None,
+    batch_size: int | None = None,
+) -> Any:
     """Returns a faster dataset that yields the same data. Call it last, after `batch`.
 
     The examples, their order where it is fixed or seeded, and the draws of random ops are kept.
@@ -48,7 +55,8 @@ def optimize(
     With TFPIPE_DISABLE=1 in the environment, `dataset` itself is returned.
 
     Args:
-        dataset: Any dataset, in eager or graph mode. It is not changed or consumed.
+        dataset: Any tf.data.Dataset, in eager or graph mode. It is not changed or consumed. For a
+            Keras PyDataset or Sequence, or arrays as `x` or `(x, y)`, the result is a PyDataset.
         memory_budget: What its caches and buffers may take, in bytes or as text such as "4GB".
             0 turns caching in memory off. By default, all datasets share a quarter of the free
             memory.
@@ -59,16 +67,30 @@ def optimize(
         cache_dir: A folder in which to store decoded examples, for later epochs and later runs.
         service: A tf.data service dispatcher, as "grpc://host:port", whose workers are to do the
             costly work. The order must be free, as it is after a shuffle with no seed.
+        workers: "auto" for one on each core, or a number. It declares that the calls of your
+            Python do not depend on each other. They then run in parallel, with seeds of their own.
+        batch_size: For arrays alone. By default it is 32, as in Keras.
 
     Raises:
-        TypeError: `dataset` is not a dataset.
-        ValueError: An option is not a size, a device, a folder or an address.
+        TypeError: `dataset` is none of those.
+        ValueError: An option is not a size, a count, a device, a folder or an address.
         ConnectionError: No dispatcher answers at `service`.
     """
-    require_dataset(dataset, "optimize")
+    unused = {
+        "device": device,
+        "approximate": approximate,
+        "cache_dir": cache_dir,
+        "service": service,
+    }
+    if loaded := as_loader(dataset, "optimize", memory_budget, workers, batch_size, unused):
+        for warning in filter(None, [loaded.warning]):
+            _log.warning("tfpipe: %s", warning)
+        if not is_disabled():
+            _log.info("tfpipe: %s", loaded.line)
+        return loaded.loader
     if is_disabled():
         return dataset
-    target, settings = devices.resolve(device), checked(approximate, cache_dir, service)
+    target, settings = devices.resolve(device), checked(approximate, cache_dir, service, workers)
     claim = Claim(memory_budget)
     try:
         result = rewrite(dataset, within(claim, settings), target)
@@ -86,8 +108,41 @@ def optimize(
     return result.dataset
 
 
+def as_loader(
+    data: object,
+    caller: str,
+    memory_budget: int | str | None,
+    workers: int | str | None,
+    batch_size: int | None,
+    unused: Mapping[str, object],
+) -> Loaded | None:
+    """None for a tf.data.Dataset. `unused` are the options that apply only to one."""
+    is_dataset, is_loader = isinstance(data, tf.data.Dataset), keras_loaders.base_of(data)
+    if batch_size is not None and (is_dataset or is_loader):
+        raise ValueError(
+            f"batch_size is for arrays; this {type(data).__name__} makes its own batches"
+        )
+    if is_dataset:
+        return None
+    count = _optimize_loader.worker_count(workers)
+    if not is_loader:
+        loaded = _optimize_loader.of_arrays(data, batch_size, caller)
+    elif is_disabled():
+        loaded = Loaded(data, "")
+    else:
+        claim = Claim(memory_budget)
+        claim.release()  # until its size is known
+        loaded = _optimize_loader.of_keras(data, count, Settings(claim.size).buffer_bytes)
+        claim.keep(loaded.held_bytes, loaded.loader)
+    ignored = [f"{name}= applies only to a tf.data.Dataset" for name in unused if unused[name]]
+    return replace(loaded, warning="; ".join(filter(None, [loaded.warning, *ignored])) or None)
+
+
 def checked(
-    approximate: bool, cache_dir: str | os.PathLike[str] | None, service: str | None
+    approximate: bool,
+    cache_dir: str | os.PathLike[str] | None,
+    service: str | None,
+    workers: int | str | None,
 ) -> Settings:
     """The user's options, as yet with no memory."""
     return Settings(
@@ -95,6 +150,7 @@ def checked(
         approximate,
         cache_dir=None if cache_dir is None else _folder(cache_dir),
         service=None if service is None else dispatcher.contact(service),
+        workers=_optimize_loader.worker_count(workers),
     )
 
 

@@ -38,7 +38,7 @@ def test_moves_integers_and_draws_need_no_optimizer(function):
         lambda x: tf.random.uniform([]) * 3 * 7,
         lambda x: tf.cond(x[0, 0] > 0, lambda: x / 41, lambda: x),
         lambda x: tf.map_fn(tf.abs, x, parallel_iterations=4),
-        lambda x: tf.numpy_function(np.abs, [x], tf.float32),
+        lambda x: tf.py_function(np.abs, [x], tf.float32),
     ],
 )
 def test_float_arithmetic_parallel_loops_python_and_int32_results_keep_it(function):

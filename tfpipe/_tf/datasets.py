@@ -12,6 +12,8 @@ from tensorflow.python.data.ops import dataset_ops, structured_function
 from tensorflow.python.data.util import nest, structure
 from tensorflow.python.eager import context
 
+from tfpipe._tf import python_calls
+
 # Class name -> the kind of stage, and the attributes that hold its settings.
 _STAGES = {
     "_MapDataset": ("map", "map_func preserve_cardinality force_synchronous"),
@@ -110,6 +112,8 @@ def last_stage(dataset: tf.data.Dataset) -> Node | None:
             settings["deterministic"] = op_of(dataset).attr["deterministic"].s.decode()
         except tf.errors.OpError:  # something upstream cannot be serialized
             return None
+    if class_name(dataset) == "_FlatMapDataset":
+        settings["generator"] = python_calls.generator_of(dataset)
     if class_name(dataset) == "_ParallelBatchDataset":
         settings["deterministic"] = {"true": True, "false": False}.get(settings["deterministic"])
     if kind == "shuffle":

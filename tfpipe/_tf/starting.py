@@ -41,7 +41,7 @@ def deferred(make: Callable[[], list[tf.Tensor]]) -> list[tf.Tensor]:
     rewrites = config.graph_options.rewrite_options
     rewrites.layout_optimizer = rewrites.constant_folding = rewrites.OFF
     call._set_attr("config_proto", tf.compat.v1.AttrValue(s=config.SerializeToString()))
-    return results
+    return list(results)
 
 
 def is_deferred(op: tf.Operation) -> bool:

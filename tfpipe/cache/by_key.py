@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 import tensorflow as tf
 
 from tfpipe._tf import graphs, starting
-from tfpipe.pipeline import effects
+from tfpipe.pipeline import boxes, effects
 from tfpipe.pipeline.body import Body
 
 _BYTES_PER_ENTRY = 512  # the table's slot, and the list of its tensors
@@ -57,7 +57,7 @@ class Memo:
             table = self._table()
             absent = [~check, *(tf.zeros([0], spec.dtype) for spec in specs)]
             entry = tf.raw_ops.LookupTableFindV2(
-                table_handle=table, keys=key, default_value=_packed(absent)
+                table_handle=table, keys=key, default_value=boxes.boxed(absent)
             )
             stored_check, *stored = tf.raw_ops.OptionalGetValue(
                 optional=entry,
@@ -87,7 +87,9 @@ class Memo:
             fits = tf.raw_ops.ReadVariableOp(resource=counter, dtype=tf.int64) <= self._cap
         insert = tf.raw_ops.LookupTableInsertV2
         return _if(
-            fits, lambda: insert(table_handle=table, keys=key, values=_packed(entry)), lambda: None
+            fits,
+            lambda: insert(table_handle=table, keys=key, values=boxes.boxed(entry)),
+            lambda: None,
         )
 
 
@@ -99,11 +101,6 @@ def _if(
         return tf.constant(True)
 
     return tf.cond(condition, lambda: branch(then), lambda: branch(otherwise))
-
-
-def _packed(tensors: list[tf.Tensor]) -> tf.Tensor:
-    """An Optional holds its tensors by reference, so nothing is copied."""
-    return tf.raw_ops.OptionalFromValue(components=tensors)
 
 
 def fingerprints(inputs: Sequence[tf.Tensor]) -> tuple[tf.Tensor, tf.Tensor]:

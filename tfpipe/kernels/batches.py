@@ -42,21 +42,6 @@ def empty(shape: tf.Tensor | Sequence[int], dtype: tf.DType) -> tf.Tensor:
         return tf.raw_ops.Empty(shape=shape, dtype=dtype)
 
 
-def boxed(flat: Sequence[tf.Tensor]) -> list[tf.Tensor]:
-    """An example as one reference. To batch those copies nothing, and any shapes will do."""
-    return [tf.raw_ops.OptionalFromValue(components=flat)]
-
-
-def unboxed(box: tf.Tensor, specs: Sequence[tf.TensorSpec]) -> list[tf.Tensor]:
-    types = [spec.dtype for spec in specs]
-    flat = tf.raw_ops.OptionalGetValue(
-        optional=box, output_types=types, output_shapes=[None] * len(specs)
-    )
-    for tensor, spec in zip(flat, specs, strict=True):
-        tensor.set_shape(spec.shape)  # the op would check it, and the original did not
-    return list(flat)
-
-
 def loop(
     each: Callable[[tf.Tensor, Sequence[Row | None]], list[tf.Tensor]],
     count: tf.Tensor,

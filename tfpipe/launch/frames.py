@@ -1,24 +1,13 @@
-"""Tells the user's code from libraries, and names places in it."""
+"""Names places in the user's code."""
 
-import functools
 import os
-import sysconfig
 import traceback
-from pathlib import Path
 
+from tfpipe._whose import OWN_CODE as OWN_CODE
+from tfpipe._whose import is_users as is_users
 from tfpipe.launch import overlay
 
-OWN_CODE = str(Path(__file__).parents[1]) + os.sep
-
-_STANDARD_LIBRARY = sysconfig.get_path("stdlib") + os.sep
 _START = os.getcwd()  # the script may move
-
-
-@functools.cache
-def is_users(file: str) -> bool:
-    if file.startswith(("<", OWN_CODE, _STANDARD_LIBRARY)) or "__autograph_generated" in file:
-        return False
-    return {"site-packages", "dist-packages"}.isdisjoint(Path(file).parts)
 
 
 def users(stack: traceback.StackSummary) -> traceback.StackSummary:

@@ -49,7 +49,8 @@ class Body:
     @cached_property
     def runnable(self) -> Any:
         """The function, in the form that an iterator starts soonest."""
-        is_plain = self.is_rewritten and not self.effects.has_state
+        others = (op for op in self.ops if op.type != "PyFunc")  # a variable may be on a GPU
+        is_plain = self.is_rewritten and not effects.of_ops(others).has_state
         if is_plain and as_written.may_run(self.function.graph):
             return starting.unoptimized(self.function)
         return self.function

@@ -18,6 +18,7 @@ from tfpipe.pipeline.stages import (
     Draw,
     Filter,
     Inline,
+    InPython,
     Interleave,
     Map,
     Method,
@@ -84,6 +85,8 @@ def name_of(stage: Stage) -> str | None:
             return "repeat()" if constant(stage.count) == -1 else f"repeat({constant(stage.count)})"
         case Sleep():
             return "sleep"
+        case InPython():
+            return f"{name_of(stage.work[0])}, {stage.how}"
         case Remote():
             return f"on workers: {'; '.join(filter(None, map(name_of, stage.work)))}"
         case Method() if stage.name not in ("with_options", "apply"):

@@ -6,19 +6,19 @@ from pathlib import Path
 import tensorflow as tf
 
 from tfpipe._tf import graphs
+from tfpipe._whose import OWN_CODE
 from tfpipe.pipeline import effects
 from tfpipe.pipeline.body import Body
 from tfpipe.pipeline.effects import Effects
-from tfpipe.pipeline.stages import FunctionStage, Pipeline
+from tfpipe.pipeline.stages import FunctionStage, Pipeline, Remote
 
-_OWN_CODE = str(Path(__file__).parents[1])
 _LIBRARIES = {"tensorflow", "keras", "tf_keras", "tf_slim", "optree"}
 
 
 def of(op: tf.Operation) -> str | None:
     for file, line in reversed(graphs.frames_of(op)):
         is_library = not _LIBRARIES.isdisjoint(Path(file).parts[-7:-1])
-        if not (is_library or file.startswith((_OWN_CODE, "<frozen"))):
+        if not (is_library or file.startswith((OWN_CODE, "<frozen"))):
             return f"{file}:{line}"
     return None
 
@@ -35,8 +35,9 @@ def in_order(stage: FunctionStage) -> str:
 
 
 def first_state(pipeline: Pipeline) -> str:
-    for stage in pipeline.stages:
-        if isinstance(stage, FunctionStage) and stage.effects.has_state:
+    for outer in (stage for stage in pipeline.stages if stage.effects.has_state):
+        stage = outer.work[0] if isinstance(outer, Remote) else outer
+        if isinstance(stage, FunctionStage):
             return culprit(stage, lambda found: found.has_state)
     return "a generator, or an unknown stage or state in the source,"
 

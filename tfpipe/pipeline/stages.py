@@ -166,6 +166,7 @@ class Interleave(FunctionStage):
     num_parallel_calls: Any = None
     deterministic: str = "default"
     opened_ahead: int = tf.data.AUTOTUNE
+    generator: Any = None  # if it is `from_generator`
 
     @property
     def element_spec(self) -> Any:
@@ -278,6 +279,18 @@ class Remote(Stage):
 
 
 @dataclass(frozen=True, eq=False)
+class InPython(Remote):
+    """A call of Python, made for many elements in one crossing."""
+
+    how: str
+    is_independent: bool = False  # as the user has declared
+
+    @property
+    def effects(self) -> Effects:
+        return Effects.VARIES | Effects.DRAWS if self.is_independent else Effects.OPAQUE
+
+
+@dataclass(frozen=True, eq=False)
 class Method(Stage):
     """A stage that the public method of the same name rebuilds exactly."""
 
@@ -363,3 +376,12 @@ class Pipeline:
         for stage in self.stages:
             dataset = stage.apply(dataset)
         return dataset
+
+
+def same_length_as(pipeline: Pipeline) -> list[Stage]:
+    """Declares its length, for stages such as `unbatch` that hide one."""
+    length = tf.get_static_value(pipeline.sketch().cardinality())
+    if length is None or length == tf.data.UNKNOWN_CARDINALITY:
+        return []
+    counted = tf.data.experimental.assert_cardinality(length)
+    return [Method("apply", {"transformation_func": counted})]

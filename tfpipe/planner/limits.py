@@ -20,7 +20,9 @@ def of(pipeline: Pipeline) -> str:
     ]
     kinds = {op: [node.op for node in graphs.nodes_run_by(op)] for op in ops}
     if python := next((op for op in ops if any("PyFunc" in kind for kind in kinds[op])), None):
-        return f"it waits for Python, which runs on one thread: {places.named(python)}"
+        said = f"it waits for Python, which runs on one thread: {places.named(python)}"
+        cure = '; if its calls do not depend on each other, pass workers="auto"'
+        return said if "GeneratorDataset" in kinds[python] else said + cure
     if any(map(datasets.is_cache, datasets.everything_under(pipeline.source))):
         return "its own cache() already spares later epochs the work ahead of it"
     if costly := next((op for op in reversed(ops) if any(map(is_costly, kinds[op]))), None):

@@ -16,7 +16,7 @@ from tfpipe.passes.body import (
     widen_last,
 )
 from tfpipe.passes.cache import as_table, by_key, on_disk, plain
-from tfpipe.passes.place import remote
+from tfpipe.passes.place import python_workers, remote
 from tfpipe.passes.schedule import (
     batch_draws,
     batch_map,
@@ -28,16 +28,18 @@ from tfpipe.passes.schedule import (
     parallel_map,
     parallel_read,
     prefetch,
+    python_chunks,
     same_length,
     same_thread,
     shuffle_first,
 )
-from tfpipe.passes.source import csv_lines, keys, single_elements
+from tfpipe.passes.source import csv_lines, generator_rows, keys, single_elements
 
 MEMORY_CACHES = [as_table.run, plain.run, by_key.run]  # fastest first; one at most applies
 
 PASSES = [
     # What is to be kept, and the reading that leads up to it.
+    generator_rows.run,
     single_elements.run,
     csv_lines.run,
     scale_first.run,
@@ -52,6 +54,8 @@ PASSES = [
     split_words.run,
     *MEMORY_CACHES,
     # What is left to do in every epoch.
+    python_workers.run,
+    python_chunks.run,
     keys.run,
     shapes_first.run,
     draw.run,

@@ -17,7 +17,7 @@ from tfpipe.pipeline.stages import Pipeline, Repeat, Shuffle, is_method
 from tfpipe.planner import checks
 from tfpipe.planner.order import PASSES
 from tfpipe.planner.trial import Trials
-from tfpipe.rewriting import probe
+from tfpipe.rewriting import probe, python_stage
 from tfpipe.rewriting.context import Context
 from tfpipe.rewriting.rewrite import Applied, Pass, Refused, Settings, Site
 
@@ -167,13 +167,10 @@ def _may_fill_again(cached: Pipeline, site: Site) -> bool:
     by position, as a split into training and validation does.
     """
     is_picked = any(is_method(s, "take", "skip", "shard") for s in site.pipeline.stages)
-    if (
-        is_picked
-        or site.context.is_branch
-        or not cached.effects.is_pure
-        or has_sloppy_order(cached)
-    ):
+    if is_picked or site.context.is_branch or has_sloppy_order(cached):
         return False
+    if not cached.effects.is_pure:
+        return site.settings.workers is not None and python_stage.is_all_that_varies(cached)
     return site.settings.only is not None or Context(cached).sample_of_examples() is not None
 
 

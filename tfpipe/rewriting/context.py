@@ -31,7 +31,9 @@ class Context:
     is_repeated: bool = False
     may_stop_early: bool = False
     is_cached: bool = False
-    memos: dict[object, Memo] = field(default_factory=dict, compare=False)  # of the whole tree
+    # Of the whole tree.
+    memos: dict[object, Memo] = field(default_factory=dict, compare=False)
+    calls_in_workers: list[tf.Operation] = field(default_factory=list, compare=False)
 
     def of_branch(self, branch: Pipeline) -> "Context":
         source = self.original.source
@@ -43,6 +45,7 @@ class Context:
             may_stop_early=self._stops_behind(0) or trees.may_stop_early(source),
             is_cached=self.is_cached or datasets.is_cache(source),
             memos=self.memos,
+            calls_in_workers=self.calls_in_workers,
         )
 
     @cached_property
@@ -55,6 +58,16 @@ class Context:
         optimization = self.options.experimental_optimization
         switches = optimization.map_parallelization, optimization.apply_default_optimizations
         return False not in (*switches, self.options.autotune.enabled)
+
+    @property
+    def reads_ahead(self) -> bool:
+        """TensorFlow ends a pipeline with a prefetch unless it is told not to."""
+        switches = (
+            self.options.experimental_optimization.inject_prefetch,
+            self.options.autotune.enabled,
+        )
+        is_injected = False not in switches and self.maps_become_parallel
+        return is_injected or any(is_method(stage, "prefetch") for stage in self.original.stages)
 
     @cached_property
     def is_read_again(self) -> bool:

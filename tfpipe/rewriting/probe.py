@@ -13,6 +13,7 @@ from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar, cast
 
+import numpy as np
 import tensorflow as tf
 
 from tfpipe._tf import datasets
@@ -151,11 +152,28 @@ def files(pipeline: Pipeline) -> Files | None:
     return Files(paths, sizes) if any(sizes.values()) else None
 
 
+def _can_read(pipeline: Pipeline) -> bool:
+    index = pipeline.reader_index
+    return can_run(pipeline) and (index is None or files(pipeline.before(index)) is not None)
+
+
+def examples(pipeline: Pipeline, most: int) -> list[list[Any]]:
+    """Some of its elements, each as its arrays."""
+    found, deadline = list[list[Any]](), time.monotonic() + _SAMPLING_S
+    if not _can_read(pipeline):
+        return found
+    with closing(running.elements(_spread(pipeline).build().take(most))) as elements:
+        for element in elements:
+            if isinstance(element, tf.errors.OpError) or (found and time.monotonic() > deadline):
+                break
+            found.append([np.array(part) for part in running.arrays(element)])
+    return found
+
+
 @remembered
 def sample(pipeline: Pipeline) -> Sample | None:
     """The size of a few elements, and the time that each takes on one thread."""
-    index = pipeline.reader_index
-    if not can_run(pipeline) or (index is not None and files(pipeline.before(index)) is None):
+    if not _can_read(pipeline):
         return None
     if any(is_method(stage, "batch", "padded_batch") for stage in pipeline.stages):
         return None  # one element could take any time

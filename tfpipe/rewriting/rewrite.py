@@ -22,6 +22,7 @@ class Settings:
     is_shared: bool = False  # the budget is the default pool, which later datasets need too
     cache_dir: Path | None = None
     service: Service | None = None
+    workers: int | None = None
     # To make an earlier plan again: the passes that it had. Nothing is then dropped as too slow.
     only: frozenset[str] | None = None
 

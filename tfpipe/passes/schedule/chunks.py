@@ -27,6 +27,7 @@ from tfpipe.pipeline.stages import (
     Stage,
     is_method,
     only_reorders,
+    same_length_as,
 )
 from tfpipe.pipeline.vector_rules import NoRule, Value
 from tfpipe.rewriting import buffers
@@ -144,8 +145,4 @@ def _chunked(joined: Sequence[FunctionStage], whole: Pipeline, calls: int) -> li
         Method("unbatch"),
         Inline(Body.trace(opened, rows, spec)),
     ]
-    length = tf.get_static_value(whole.sketch().cardinality())
-    if length is not None and length != tf.data.UNKNOWN_CARDINALITY:
-        counted = tf.data.experimental.assert_cardinality(length)
-        stages.append(Method("apply", {"transformation_func": counted}))
-    return stages
+    return stages + same_length_as(whole)

@@ -13,7 +13,7 @@ import tensorflow as tf
 
 from tfpipe._tf import datasets
 from tfpipe.kernels import batches, fuse
-from tfpipe.pipeline import surgery
+from tfpipe.pipeline import boxes, surgery
 from tfpipe.pipeline.body import Body
 from tfpipe.pipeline.stages import Compiled, Inline, Map, Placement, Way
 from tfpipe.rewriting import buffers, compiling, maps
@@ -61,14 +61,14 @@ def _looped(site: Site, start: int, end: int, room: buffers.Buffers, growth: int
     fused = compiling.fused(whole, pipeline.before(start), maps.may_round(site, end), report)
     specs = whole.input_specs
     is_boxed = any(spec.shape != [] for spec in specs)
-    boxing = [Inline(Body.trace(batches.boxed, specs))] if is_boxed else []
+    boxing = [Inline(Body.trace(lambda flat: [boxes.boxed(flat)], specs))] if is_boxed else []
     crossed = (stage for stage in stages[start:end] if not isinstance(stage, Map))
     inputs = pipeline.before(start).then(*crossed, *boxing, stages[end])
 
     def per_batch(flat: list[tf.Tensor]) -> list[tf.Tensor]:
         def each(place: tf.Tensor, rows: Sequence[batches.Row | None]) -> list[tf.Tensor]:
             example = [tf.raw_ops.GatherV2(params=part, indices=place, axis=0) for part in flat]
-            return fused(batches.unboxed(example[0], specs) if is_boxed else example, rows)
+            return fused(boxes.unboxed(example[0], specs) if is_boxed else example, rows)
 
         return batches.loop(each, tf.shape(flat[0])[0], whole.output_specs, room.threads)
 

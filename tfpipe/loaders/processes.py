@@ -1,0 +1,127 @@
+"""Worker processes. Each is a new interpreter, which neither forks nor runs the user's script."""
+
+import os
+import queue
+import signal
+import socket
+import subprocess
+import sys
+import weakref
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from multiprocessing.connection import Connection
+from typing import Any
+
+from tfpipe.loaders import shared, worker
+from tfpipe.loaders.calls import Call
+from tfpipe.loaders.packing import Packed
+from tfpipe.loaders.shared import Channel
+from tfpipe.loaders.snapshot import Snapshot
+
+SLOTS = 2  # for each worker, so that its next task is there when it ends one
+_START = (
+    "import sys; numbers, *sys.path[:] = sys.argv[1:]; from tfpipe.loaders import worker; "
+    "worker.main(*map(int, numbers.split()))"
+)
+_THREAD_COUNTS = (
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
+    *("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
+)
+
+
+class WorkerDied(RuntimeError):
+    pass
+
+
+@dataclass(frozen=True)
+class _Slot:
+    process: "subprocess.Popen[bytes]"
+    channel: Channel
+
+
+class Processes:
+    """Any thread may call `run`, which waits for a free worker and then for its answer."""
+
+    def __init__(self, count: int) -> None:
+        self._started: list[subprocess.Popen[bytes]] = []
+        self.close = weakref.finalize(self, _kill, os.getpid(), self._started)
+        self._controls: list[socket.socket] = []
+        self._version = 0
+        self._snapshot: Snapshot | None = None
+        self._slots = [self._start() for _ in range(count)]
+        self._free: queue.SimpleQueue[_Slot] = queue.SimpleQueue()
+        for turn in zip(*self._slots, strict=True):
+            for slot in turn:
+                self._free.put(slot)
+
+    def _start(self) -> list[_Slot]:
+        ours, theirs = zip(*(socket.socketpair() for _ in range(1 + SLOTS)), strict=True)
+        files = [shared.new_file() for _ in range(SLOTS)]
+        slots = (each for pair in zip(theirs[1:], files, strict=True) for each in pair)
+        given = [each.fileno() for each in (theirs[0], *slots)]
+        numbers = " ".join(map(str, [os.getpid(), *given]))
+        own = {"CUDA_VISIBLE_DEVICES": "", "NO_ALBUMENTATIONS_UPDATE": "1"}
+        process = subprocess.Popen(
+            [sys.executable, "-u", "-c", _START, numbers, *map(os.fspath, sys.path)],
+            stdin=subprocess.DEVNULL,
+            pass_fds=given,
+            env=os.environ | dict.fromkeys(_THREAD_COUNTS, "1") | own,
+            process_group=0,  # Ctrl-C is the trainer's to handle
+        )
+        self._started.append(process)
+        self._controls.append(ours[0])
+        for end in theirs:
+            end.close()
+        pairs = zip(ours[1:], files, strict=True)
+        return [_Slot(process, Channel(Connection(end.detach()), file)) for end, file in pairs]
+
+    @property
+    def are_alive(self) -> bool:
+        return all(process.poll() is None for process in self._started)
+
+    def load(self, packed: Packed) -> None:
+        snapshot = self._snapshot = Snapshot(packed, self._snapshot)
+        message = (self._version + 1).to_bytes(worker.VERSION_BYTES)
+        for control in self._controls:
+            with suppress(ConnectionError):  # its next task will tell of that
+                socket.send_fds(control, [message], [file.fileno() for file in snapshot.files])
+        self._version += 1
+
+    def run(self, calls: Sequence[Call], of_epoch: bytes, draws: bool) -> list[Any]:
+        slot = self._free.get()
+        try:
+            return self._ask(slot, calls, of_epoch, draws)
+        finally:
+            self._free.put(slot)
+
+    def run_on(self, place: int, calls: Sequence[Call], of_epoch: bytes) -> list[Any]:
+        """For a trial, while nothing else runs."""
+        return self._ask(self._slots[place][0], calls, of_epoch, True)
+
+    def _ask(self, slot: _Slot, *task: Any) -> list[Any]:
+        try:
+            slot.channel.send((self._version, *task))
+            results: list[Any] = slot.channel.receive()
+        except (EOFError, ConnectionError):
+            raise WorkerDied(_cause(slot.process)) from None
+        return results
+
+
+def _cause(process: "subprocess.Popen[bytes]") -> str:
+    status = process.wait()
+    how = (
+        f"exited with status {status}"
+        if status >= 0
+        else f"was ended by {signal.Signals(-status).name}"
+    )
+    hint = ", as happens when memory runs out" * (status == -signal.SIGKILL)
+    return f"tfpipe's worker process {process.pid} {how}{hint}"
+
+
+def _kill(owner: int, processes: Sequence["subprocess.Popen[bytes]"]) -> None:
+    if os.getpid() == owner:  # and not a fork of it
+        for process in processes:
+            process.kill()
+        for process in processes:
+            process.wait()

@@ -1,0 +1,73 @@
+"""Gives each call random numbers of its own, whichever worker makes it.
+
+A generator's seed for an epoch comes from its own state in the trainer. So a run repeats if the
+generators that it draws from were seeded, whether or not the others were.
+"""
+
+import hashlib
+import pickle
+import random
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+Generator = random.Random | np.random.RandomState | np.random.Generator
+
+GLOBALS: tuple[Generator, ...] = (random.random.__self__, np.random.rand.__self__)  # type: ignore[attr-defined]
+_SEED_BYTES = 16
+
+
+def state(generator: Generator) -> bytes:
+    if isinstance(generator, random.Random):
+        return pickle.dumps(generator.getstate())
+    if isinstance(generator, np.random.RandomState):
+        return pickle.dumps(generator.get_state(legacy=False))
+    return pickle.dumps(generator.bit_generator.state)
+
+
+def _restore(generator: Generator, saved: bytes) -> None:
+    if isinstance(generator, random.Random):
+        generator.setstate(pickle.loads(saved))
+    elif isinstance(generator, np.random.RandomState):
+        generator.set_state(pickle.loads(saved))
+    else:
+        generator.bit_generator.state = pickle.loads(saved)
+
+
+@contextmanager
+def borrowed(generators: Sequence[Generator]) -> Iterator[None]:
+    saved = list(map(state, generators))
+    try:
+        yield
+    finally:
+        for generator, old in zip(generators, saved, strict=True):
+            _restore(generator, old)
+
+
+def for_epoch(
+    generators: Sequence[Generator], drawn: Collection[int], salt: int, epoch: int
+) -> bytes:
+    """Only those at the places `drawn` move on. The others may hold the user's seeded order."""
+    found = b""
+    for place, generator in enumerate(generators):
+        found += _hashed(state(generator), salt, 0 if place in drawn else epoch)
+        if place in drawn:
+            generator.random()
+    return found
+
+
+def set_for_call(generators: Sequence[Generator], of_epoch: bytes, index: int) -> None:
+    for place, generator in enumerate(generators):
+        seed = _hashed(of_epoch[place * _SEED_BYTES :][:_SEED_BYTES] or of_epoch, place, index)
+        if isinstance(generator, random.Random):
+            generator.seed(int.from_bytes(seed))
+        elif isinstance(generator, np.random.RandomState):
+            generator.seed(np.frombuffer(seed, np.uint32))
+        else:
+            bits = generator.bit_generator
+            bits.state = type(bits)(int.from_bytes(seed)).state
+
+
+def _hashed(source: bytes, *numbers: int) -> bytes:
+    return hashlib.blake2b(source + repr(numbers).encode(), digest_size=_SEED_BYTES).digest()

@@ -1,0 +1,87 @@
+"""The main loop of a worker process."""
+
+import os
+import socket
+import threading
+import time
+from collections.abc import Sequence
+from io import FileIO
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from tfpipe.hardware import allocator
+from tfpipe.loaders import snapshot
+from tfpipe.loaders.calls import Call, Failure, Job
+from tfpipe.loaders.packing import Packed
+from tfpipe.loaders.shared import Channel
+
+VERSION_BYTES = 8
+_LOOK_S = 0.2
+
+
+class _Worker:
+    def __init__(self, control: socket.socket) -> None:
+        self._control, self._version, self._draws = control, 0, False
+        self._job: Job | Failure | None = None
+
+    def load_next(self) -> None:
+        message, descriptors, *_ = socket.recv_fds(self._control, VERSION_BYTES, 3)
+        if not message:
+            raise EOFError
+        self._version, self._job = int.from_bytes(message), None
+        files = [FileIO(descriptor, "r+") for descriptor in descriptors]
+        try:
+            function = snapshot.load(files)
+            # Looked for again, since an object may make new ones when it is unpickled.
+            self._job = Job(function, Packed(function).generators)
+        except Exception as error:
+            self._job = Failure.of(error)
+        for file in files:
+            file.close()
+
+    def answer(
+        self, version: int, calls: Sequence[Call], of_epoch: bytes, draws: bool
+    ) -> list[Any]:
+        while self._version < version:
+            self.load_next()
+        if not isinstance(job := self._job, Job):
+            return [job] * len(calls)
+        if not (draws or self._draws):  # seeding takes as long as a light call
+            before, results = job.states(), job.run(calls, None, len(calls) > 1)
+            if job.states() == before:
+                return results
+            self._draws = True
+        return job.run(calls, of_epoch, len(calls) > 1)
+
+
+def main(trainer: int, control: int, *slots: int) -> None:
+    threading.Thread(target=_end_with, args=[trainer], daemon=True).start()
+    allocator.reuse_freed_memory()
+    for descriptor in (control, *slots):
+        os.set_inheritable(descriptor, False)
+    pairs = zip(slots[::2], slots[1::2], strict=True)
+    channels = [Channel(Connection(line), FileIO(file, "r+")) for line, file in pairs]
+    worker = _Worker(snapshots := socket.socket(fileno=control))
+    try:
+        while True:
+            ready = wait([snapshots, *(channel.connection for channel in channels)])
+            if snapshots in ready:
+                worker.load_next()
+            for channel in (each for each in channels if each.connection in ready):
+                _reply(channel, worker.answer(*channel.receive()))
+    except (EOFError, ConnectionError):
+        os._exit(0)
+
+
+def _reply(channel: Channel, results: list[Any]) -> None:
+    try:
+        channel.send([each.portable() if isinstance(each, Failure) else each for each in results])
+    except (TypeError, AttributeError, ValueError) as error:  # a result cannot be pickled
+        channel.send([Failure.of(error)] * len(results))
+
+
+def _end_with(trainer: int) -> None:
+    """A trainer that is killed says nothing, and the user's code may never return."""
+    while os.getppid() == trainer:
+        time.sleep(_LOOK_S)
+    os._exit(0)
