@@ -24,7 +24,6 @@ from tfpipe.planner.order import MEMORY_CACHES
 from tfpipe.planner.plan import Plan, Progress, make_plan
 from tfpipe.rewriting.rewrite import Settings
 
-_LARGE_BATCH = 4_000_000
 # Passes that shorten none of the user's work.
 _SLIGHT = {"prefetch", "fixed threads", "same length", "python chunks"}
 
@@ -102,7 +101,7 @@ def optimize(
     owner = on_host if tf.executing_eagerly() else tf.compat.v1.get_default_graph()
     claim.keep(plan.cache_bytes, owner)
     plan.start()
-    if plan.outcomes and plan.batch_bytes >= _LARGE_BATCH:
+    if plan.outcomes and plan.batch_bytes >= allocator.LARGE_BATCH_BYTES:
         allocator.reuse_freed_memory()
     _report(result)
     return result.dataset

@@ -5,6 +5,8 @@ import functools
 import os
 import platform
 
+LARGE_BATCH_BYTES = 4_000_000
+
 _M_TRIM_THRESHOLD, _M_TOP_PAD, _M_MMAP_THRESHOLD = -1, -2, -3  # from malloc.h
 _ONE_HEAP = 64 * 2**20  # of a thread; glibc unmaps an empty one unless the pad is this large
 _MOST_KEPT = 512 * 2**20

@@ -12,8 +12,8 @@ from tfpipe.loaders.packing import Packed
 from tfpipe.loaders.processes import SLOTS, Processes, WorkerDied
 from tfpipe.loaders.trial import Trial
 
-_TASK_S = 0.02  # beside which its sending is lost
-_COPIES = 2  # of a task's results: in shared memory, and in the trainer
+_TASK_S = 0.04  # beside which its sending is lost
+_COPIES = 2  # of a task's results: the worker's own, and that in shared memory
 _SENDING_S, _SENT_BYTES_PER_S = 200e-6, 2e9  # what a task costs the trainer
 _NEARLY_ALL = 0.88  # of the most that threads could gain
 _UNSEEDED = "its results follow from more than Python's and NumPy's seeds, so runs will not repeat"

@@ -10,13 +10,12 @@ import weakref
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from multiprocessing.connection import Connection
 from typing import Any
 
-from tfpipe.loaders import shared, worker
+from tfpipe.loaders import worker
 from tfpipe.loaders.calls import Call
+from tfpipe.loaders.messages import Line, Trays
 from tfpipe.loaders.packing import Packed
-from tfpipe.loaders.shared import Channel
 from tfpipe.loaders.snapshot import Snapshot
 
 SLOTS = 2  # for each worker, so that its next task is there when it ends one
@@ -37,7 +36,7 @@ class WorkerDied(RuntimeError):
 @dataclass(frozen=True)
 class _Slot:
     process: "subprocess.Popen[bytes]"
-    channel: Channel
+    line: Line
 
 
 class Processes:
@@ -47,7 +46,7 @@ class Processes:
         self._started: list[subprocess.Popen[bytes]] = []
         self.close = weakref.finalize(self, _kill, os.getpid(), self._started)
         self._controls: list[socket.socket] = []
-        self._version = 0
+        self._version, self._trays = 0, Trays(most_free=count * SLOTS)
         self._snapshot: Snapshot | None = None
         self._slots = [self._start() for _ in range(count)]
         self._free: queue.SimpleQueue[_Slot] = queue.SimpleQueue()
@@ -57,9 +56,7 @@ class Processes:
 
     def _start(self) -> list[_Slot]:
         ours, theirs = zip(*(socket.socketpair() for _ in range(1 + SLOTS)), strict=True)
-        files = [shared.new_file() for _ in range(SLOTS)]
-        slots = (each for pair in zip(theirs[1:], files, strict=True) for each in pair)
-        given = [each.fileno() for each in (theirs[0], *slots)]
+        given = [end.fileno() for end in theirs]
         numbers = " ".join(map(str, [os.getpid(), *given]))
         own = {"CUDA_VISIBLE_DEVICES": "", "NO_ALBUMENTATIONS_UPDATE": "1"}
         process = subprocess.Popen(
@@ -73,8 +70,7 @@ class Processes:
         self._controls.append(ours[0])
         for end in theirs:
             end.close()
-        pairs = zip(ours[1:], files, strict=True)
-        return [_Slot(process, Channel(Connection(end.detach()), file)) for end, file in pairs]
+        return [_Slot(process, Line(end)) for end in ours[1:]]
 
     @property
     def are_alive(self) -> bool:
@@ -101,8 +97,7 @@ class Processes:
 
     def _ask(self, slot: _Slot, *task: Any) -> list[Any]:
         try:
-            slot.channel.send((self._version, *task))
-            results: list[Any] = slot.channel.receive()
+            results: list[Any] = slot.line.ask((self._version, *task), self._trays)
         except (EOFError, ConnectionError):
             raise WorkerDied(_cause(slot.process)) from None
         return results

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tfpipe.hardware import allocator
 from tfpipe.loaders import choice, seeds, trial
 from tfpipe.loaders.calls import Call, Job
 from tfpipe.loaders.choice import Choice, Way
@@ -47,6 +48,8 @@ class Runner:
         workers, room = self.choice.workers, self._buffer_bytes
         made, self._pool = choice.make(self._job, packed, found, workers, task_sizes, room)
         self._turns = threading.Semaphore(made.workers if made.way is Way.THREADS else 1)
+        if found.size * made.task_size >= allocator.LARGE_BATCH_BYTES // 4:
+            allocator.reuse_freed_memory()
         self.choice = made
 
     def _pack(self) -> Packed:

@@ -64,8 +64,12 @@ def set_for_call(generators: Sequence[Generator], of_epoch: bytes, index: int) -
             generator.seed(int.from_bytes(seed))
         elif isinstance(generator, np.random.RandomState):
             generator.seed(np.frombuffer(seed, np.uint32))
+        elif (
+            type(bits := generator.bit_generator) is np.random.PCG64
+        ):  # a tenth of a new one's cost
+            state = {"state": int.from_bytes(seed), "inc": int.from_bytes(seed, "little") | 1}
+            bits.state = {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
         else:
-            bits = generator.bit_generator
             bits.state = type(bits)(int.from_bytes(seed)).state
 
 

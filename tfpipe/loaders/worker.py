@@ -6,14 +6,14 @@ import threading
 import time
 from collections.abc import Sequence
 from io import FileIO
-from multiprocessing.connection import Connection, wait
+from multiprocessing.connection import wait
 from typing import Any
 
 from tfpipe.hardware import allocator
 from tfpipe.loaders import snapshot
 from tfpipe.loaders.calls import Call, Failure, Job
+from tfpipe.loaders.messages import Line, Tray
 from tfpipe.loaders.packing import Packed
-from tfpipe.loaders.shared import Channel
 
 VERSION_BYTES = 8
 _LOOK_S = 0.2
@@ -54,30 +54,32 @@ class _Worker:
         return job.run(calls, of_epoch, len(calls) > 1)
 
 
-def main(trainer: int, control: int, *slots: int) -> None:
+def main(trainer: int, *descriptors: int) -> None:
     threading.Thread(target=_end_with, args=[trainer], daemon=True).start()
     allocator.reuse_freed_memory()
-    for descriptor in (control, *slots):
-        os.set_inheritable(descriptor, False)
-    pairs = zip(slots[::2], slots[1::2], strict=True)
-    channels = [Channel(Connection(line), FileIO(file, "r+")) for line, file in pairs]
-    worker = _Worker(snapshots := socket.socket(fileno=control))
+    control, *ends = (socket.socket(fileno=descriptor) for descriptor in descriptors)
+    for end in (control, *ends):
+        end.set_inheritable(False)
+    worker, lines = _Worker(control), list(map(Line, ends))
     try:
         while True:
-            ready = wait([snapshots, *(channel.connection for channel in channels)])
-            if snapshots in ready:
+            ready = wait([control, *ends])
+            if control in ready:
                 worker.load_next()
-            for channel in (each for each in channels if each.connection in ready):
-                _reply(channel, worker.answer(*channel.receive()))
+            for line in (line for end, line in zip(ends, lines, strict=True) if end in ready):
+                task, tray = line.next_task()
+                _reply(line, tray, worker.answer(*task))
     except (EOFError, ConnectionError):
         os._exit(0)
 
 
-def _reply(channel: Channel, results: list[Any]) -> None:
+def _reply(line: Line, tray: Tray, results: list[Any]) -> None:
     try:
-        channel.send([each.portable() if isinstance(each, Failure) else each for each in results])
+        line.send(
+            [each.portable() if isinstance(each, Failure) else each for each in results], tray
+        )
     except (TypeError, AttributeError, ValueError) as error:  # a result cannot be pickled
-        channel.send([Failure.of(error)] * len(results))
+        line.send([Failure.of(error)] * len(results), tray)
 
 
 def _end_with(trainer: int) -> None:

@@ -263,6 +263,16 @@ class Sleep(Stage):
         )
 
 
+class Unbatch(Stage):
+    """For plain tensors. The method adds a map, for which a thread of the pool wakes and spins."""
+
+    def apply(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
+        spec = tf.nest.map_structure(
+            lambda each: tf.TensorSpec(each.shape[1:], each.dtype), dataset.element_spec
+        )
+        return datasets.RebuiltDataset(tf.raw_ops.UnbatchDataset, dataset, spec, None)
+
+
 @dataclass(frozen=True, eq=False)
 class Remote(Stage):
     """`work`, done by tf.data service workers. `client` is what runs here to have it done."""

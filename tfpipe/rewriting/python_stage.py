@@ -12,10 +12,11 @@ from tfpipe.loaders.calls import Call, Failure
 from tfpipe.loaders.stand_ins import OnTensors
 from tfpipe.pipeline import boxes, effects, surgery
 from tfpipe.pipeline.body import Body, ancestors, needs, specs_of
-from tfpipe.pipeline.stages import Inline, Map, Method, Pipeline, Placement, Stage
+from tfpipe.pipeline.stages import Inline, Map, Method, Pipeline, Placement, Stage, Unbatch
 
 _BOX, _TEXT = tf.TensorSpec([], tf.variant), tf.TensorSpec([], tf.string)
 _BOXES = tf.TensorSpec([None], tf.variant)
+_COPIES_NOTHING = {"Identity", "Const", "NoOp", "EnsureShape", "Reshape"}
 
 Run = Callable[[Sequence[Call], bytes], list[Any]]
 
@@ -78,10 +79,12 @@ def around_the_call(stage: Map) -> tuple[Map, Map, Map] | None:
         specs_of(made),
         body.output_spec,
     )
-    first, second, third = (
-        replace(stage, body=b) for b in (before, Body.trace(calling, specs_of(given)), after)
-    )
-    return first, second, third
+
+    def placed(part: Body) -> Map:
+        is_light = all(op.type in _COPIES_NOTHING for op in part.ops)
+        return Inline(part) if is_light else replace(stage, body=part)
+
+    return placed(before), replace(stage, body=Body.trace(calling, specs_of(given))), placed(after)
 
 
 def call_in(stage: Map) -> tf.Operation:
@@ -143,7 +146,7 @@ def in_chunks(
         Method("batch", {"batch_size": size, "drop_remainder": False}),
         _numbering(begin_epoch),
         Map(Body.trace(calling, [_TEXT, tf.TensorSpec([], tf.int64), _BOXES]), placement),
-        Method("unbatch"),
+        Unbatch(),
         Inline(Body.trace(opened, [_BOX, _BOX, _TEXT], stage.body.output_spec)),
     ]
 

@@ -73,9 +73,8 @@ def run(site: Site) -> Outcome:
         while is_method(stages[end - 1], "prefetch"):
             end -= 1
         joined = [each for each in stages[start:end] if isinstance(each, FunctionStage)]
-        if sum(len(each.body.ops) - len(each.body.constants) for each in joined) <= len(
-            stage.body.inputs
-        ):
+        working = (op for s in joined for op in s.body.ops if op not in s.body.constants)
+        if all(op.type == "Identity" for op in working):
             continue  # they only rename
         following = next((s for s in stages[end:] if not only_reorders(s)), None)
         if following and is_method(following, "batch") and Filter not in map(type, joined):
