@@ -66,7 +66,8 @@ KERAS = """
         def __len__(self):
             return 500
         def __getitem__(self, index):
-            time.sleep(0.03)
+            time.sleep(0.03 + 0 * np.random.rand())  # here
+            open('made by the loader', 'w').close()
             return np.ones((16, 3), 'float32'), np.ones(16, 'float32')
 
     model = keras.Sequential([keras.Input([3]), keras.layers.Dense(1)])
@@ -166,7 +167,7 @@ def test_a_custom_loop_as_a_module_with_a_stall_between_steps(write):
 
 
 def test_keras_on_a_slow_loader(write):
-    write(KERAS)
+    place = write(KERAS)
     report = profile("train.py")
     assert (report["verdict"], report["cause"], report["confirmed"]) == (
         "input-bound",
@@ -175,6 +176,31 @@ def test_keras_on_a_slow_loader(write):
     )
     assert (report["loop"], report["batch_size"]) == ("keras", 16)
     assert report["experiment"]["most_speedup"] > 2
+    assert (report["culprit"]["stage"], report["culprit"]["place"]) == ("Batches", place)
+    assert 'tfpipe.optimize(loader, workers="auto")' in report["fix"]["advice"]
+    assert report["fix"]["is_measured"] and not Path("made by the loader").exists()
+
+
+def test_python_that_only_opens_and_resizes_is_told_the_ops(write):
+    loop = """
+    import numpy as np
+    from PIL import Image
+    Image.fromarray(np.random.randint(0, 256, (900, 900, 3), np.uint8)).save("noise.png")
+
+    def load():
+        picture = Image.open("noise.png").convert("RGB").resize((8, 8))  # here
+        return np.asarray(picture, np.float32)
+
+    images = tf.data.Dataset.range(9999).map(lambda n: tf.numpy_function(load, [], tf.float32))
+    for batch in images.batch(4):
+        step(batch)
+    """
+    quick = CUSTOM[: CUSTOM.index("    def report")].replace("tf.numpy_function(lambda: t", "# ")
+    place = write(quick + loop)
+    report = profile("train.py")
+    assert report["cause"] == "python" and place in report["explanation"]
+    assert "workers" in report["fix"]["advice"]
+    assert "tf.io.decode_image, tf.image.resize can" in report["fix"]["advice"]
 
 
 @pytest.mark.parametrize(("shape", "end"), [("", ".batch(8)"), ("8, ", ".prefetch(2)")])

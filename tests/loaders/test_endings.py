@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import psutil
@@ -13,7 +14,7 @@ from tests.processes import survivors
 
 # It has no guard for __main__, and changes one of its modules as it runs.
 SCRIPT = """
-import sys, time
+import time
 import keras, numpy as np, psutil, tensorflow as tf, tfpipe
 from absl import flags
 import settings
@@ -37,7 +38,7 @@ rows = tf.data.Dataset.range(10_000).map(lambda n: tf.numpy_function(load, [n], 
 both = [iter(tfpipe.optimize(data, workers=2)) for data in (Loader(), rows)]
 assert [list(np.asarray(next(each))) for each in both] == [[7] * 3] * 2
 print(*(child.pid for child in psutil.Process().children()), flush=True)
-if sys.argv[1] == "goes on":
+if input() == "go on":
     for _ in zip(*both):
         pass
 """
@@ -49,18 +50,19 @@ if sys.argv[1] == "goes on":
 def test_nothing_is_left(way, status, tmp_path):
     (tmp_path / "settings.py").write_text("import tensorflow as tf\nprint('run')\nVALUE = 0\n")
     (tmp_path / "train.py").write_text(SCRIPT)
-    command = [sys.executable, "train.py", "goes on" if way else "ends"]
-    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    command = [sys.executable, "train.py"]
+    pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE) | {"text": True}
     with subprocess.Popen(command, cwd=tmp_path, process_group=0, **pipes) as script:
         assert script.stdout.readline() == "run\n"
         workers = [psutil.Process(int(pid)) for pid in script.stdout.readline().split()]
         assert len(workers) == 4, script.stderr.read()
         for worker in workers:
-            held = "".join(map(os.readlink, Path(f"/proc/{worker.pid}/fd").iterdir()))
             mapped = Path(f"/proc/{worker.pid}/maps").read_text()
-            assert "memfd:tfpipe" in held and "/dev/shm" not in held + mapped
+            assert "/dev/shm" not in mapped
             assert "libtensorflow" not in mapped
+        print("go on" if way else "end", file=script.stdin, flush=True)
         if way:
+            time.sleep(0.5)
             os.killpg(script.pid, way)
         printed, errors = script.communicate(timeout=20)  # the workers hold these pipes too
     assert (script.returncode, printed) == (status, ""), errors

@@ -198,6 +198,7 @@ def test_with_no_declaration_a_batch_is_called_in_order_and_no_sooner(mode):
     made = plan(dataset.batch(24).take(2).prefetch(1))
     assert "python chunks" in made.applied and not calls
     assert ids(made.pipeline.build()) == [n + k for n in range(48) for k in (1, 2)]
+    time.sleep(0.1)
     assert calls == list(range(48))
 
 

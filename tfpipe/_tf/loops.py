@@ -14,7 +14,7 @@ from tensorflow.python.eager import backprop
 from tensorflow.python.eager.polymorphic_function import polymorphic_function
 from tensorflow.python.ops import gradients_util
 
-from tfpipe._tf import datasets, on_device
+from tfpipe._tf import datasets, graphs, on_device, python_calls
 from tfpipe._tf.patching import Around
 from tfpipe._tf.patching import around as around
 
@@ -133,6 +133,12 @@ def has_generator(dataset: tf.data.Dataset) -> bool:
         f for stage in datasets.everything_under(dataset) for f in datasets.functions(stage)
     )
     return any(op.type == "GeneratorDataset" for f in functions for op in f.graph.get_operations())
+
+
+def has_python_map(dataset: tf.data.Dataset) -> bool:
+    maps = (s for s in datasets.everything_under(dataset) if "Flat" not in datasets.class_name(s))
+    ops = (op for s in maps for f in datasets.functions(s) for op in f.graph.get_operations())
+    return any(n.op in python_calls.OP_TYPES for op in ops for n in graphs.nodes_run_by(op))
 
 
 def is_optimized(dataset: tf.data.Dataset) -> bool:

@@ -1,5 +1,6 @@
 """The child's side: sets up the guards and the watcher, then runs the script as `__main__`."""
 
+import functools
 import os
 import pkgutil
 import signal
@@ -8,11 +9,10 @@ import threading
 import traceback
 from collections.abc import Callable
 from contextlib import suppress
-from importlib import import_module
 from multiprocessing.connection import Connection
 from typing import Any
 
-from tfpipe.launch import commands, frames, library_files, overlay, python_files
+from tfpipe.launch import frames, guards, overlay
 from tfpipe.launch.imports import after_import
 from tfpipe.launch.messages import Ended, Failed, Job, Skipped
 from tfpipe.launch.scratch import Scratch
@@ -30,12 +30,9 @@ def main(descriptor: int) -> None:
     attendant = threading.Thread(target=_attend, args=(pipe, send), daemon=True)
     attendant.start()
     scratch = Scratch(str(folder), str(folder.with_name("shared")))
-    python_files.redirect(scratch)
-    library_files.redirect(scratch)
-    commands.restrict(scratch, lambda command: send(Skipped(command)))
-    after_import(
-        "tensorflow", lambda _: import_module("tfpipe.launch.tensorflow_files").redirect(scratch)
-    )
+    guards.install(scratch, lambda command: send(Skipped(command)))
+    in_workers = functools.partial(guards.install, scratch)
+    after_import("tfpipe.loaders.processes", lambda module: module.SET_UP.append(in_workers))
     overlay.install(job.sources)
     at_end = pkgutil.resolve_name(job.watcher)(job.settings, send)
     own_pid = os.getpid()

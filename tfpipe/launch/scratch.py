@@ -58,6 +58,13 @@ class Scratch:
         self._plain_folders: dict[str, str | None] = {}  # see `_is_untouched`
         self._thread = threading.local()
 
+    def __getstate__(self) -> dict[str, object]:
+        """For a worker process, which sees the changes made so far."""
+        return {name: value for name, value in vars(self).items() if name != "_thread"}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state, _thread=threading.local())
+
     @property
     def has_changes(self) -> bool:
         return self._has_changes

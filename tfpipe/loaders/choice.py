@@ -44,13 +44,23 @@ class Choice:
 
 
 def make(
-    job: Job, packed: Packed, found: Trial, workers: int, task_sizes: range, buffer_bytes: int
+    job: Job,
+    packed: Packed,
+    found: Trial,
+    workers: int,
+    task_sizes: range | None,
+    buffer_bytes: int,
 ) -> tuple[Choice, Processes | None]:
-    """With the processes, ready for work, if they are the choice."""
+    """With the processes, ready for work, if they are the choice.
+
+    With no `task_sizes`, a task is one call, and one thread means the thread that wants it.
+    """
     choice = _within(buffer_bytes, found, workers, task_sizes)
     workers, may_draw = choice.workers, packed.may_draw or bool(found.drawn)
     sending_s = _SENDING_S / choice.task_size + found.size / _SENT_BYTES_PER_S
-    if found.seconds < 2 * sending_s or (workers == 1 and not may_draw):
+    # In the trainer, seeding borrows the user's generators, which no other thread should see.
+    is_light = found.seconds < 2 * sending_s and not (may_draw and task_sizes)
+    if is_light or (workers == 1 and not may_draw):
         return replace(choice, way=Way.ONE_THREAD), None
     # Threads share their generators, so they cannot seed each call.
     may_use_threads = found.repeats and not found.drawn and workers > 1
@@ -66,10 +76,10 @@ def make(
     return replace(choice, way=way, warning=f"no processes, since {pool}"), None
 
 
-def _within(buffer_bytes: int, found: Trial, workers: int, task_sizes: range) -> Choice:
+def _within(buffer_bytes: int, found: Trial, workers: int, task_sizes: range | None) -> Choice:
     room = max(1, buffer_bytes // max(1, _COPIES * found.size))  # for this many calls
     wanted = min(round(_TASK_S / found.seconds), room // (workers * SLOTS))
-    size = min(max(wanted, task_sizes[0]), task_sizes[-1])
+    size = min(max(wanted, task_sizes[0]), task_sizes[-1]) if task_sizes else 1
     ahead = max(1, min(workers * SLOTS, room // size))
     return Choice(
         min(workers, ahead),

@@ -41,6 +41,12 @@ def over_arrays(gather: Callable[[Any], Any], rows: int, size: int, base: type) 
     return _for_keras(_OptimizedArrays, base)(gather, rows, size)
 
 
+def name_of(loader: Any) -> str:
+    return type(
+        vars(loader).get("_loader") if isinstance(loader, _OptimizedLoader) else loader
+    ).__name__
+
+
 def is_optimized(loader: object) -> bool:
     return isinstance(loader, _OptimizedLoader | _OptimizedArrays)
 

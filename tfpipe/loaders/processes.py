@@ -1,15 +1,17 @@
 """Worker processes. Each is a new interpreter, which neither forks nor runs the user's script."""
 
 import os
+import pickle
 import queue
 import signal
 import socket
 import subprocess
 import sys
 import weakref
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from tfpipe.loaders import worker
@@ -19,10 +21,9 @@ from tfpipe.loaders.packing import Packed
 from tfpipe.loaders.snapshot import Snapshot
 
 SLOTS = 2  # for each worker, so that its next task is there when it ends one
-_START = (
-    "import sys; numbers, *sys.path[:] = sys.argv[1:]; from tfpipe.loaders import worker; "
-    "worker.main(*map(int, numbers.split()))"
-)
+SET_UP: list[Callable[[], None]] = []  # each is pickled, and called first in a new worker
+
+_START = str(Path(__file__).with_name("start.py"))
 _THREAD_COUNTS = (
     *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
     *("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
@@ -56,17 +57,20 @@ class Processes:
 
     def _start(self) -> list[_Slot]:
         ours, theirs = zip(*(socket.socketpair() for _ in range(1 + SLOTS)), strict=True)
-        given = [end.fileno() for end in theirs]
-        numbers = " ".join(map(str, [os.getpid(), *given]))
+        descriptors = [end.fileno() for end in theirs]
+        numbers = " ".join(map(str, [os.getpid(), *descriptors]))
         own = {"CUDA_VISIBLE_DEVICES": "", "NO_ALBUMENTATIONS_UPDATE": "1"}
         process = subprocess.Popen(
-            [sys.executable, "-u", "-c", _START, numbers, *map(os.fspath, sys.path)],
-            stdin=subprocess.DEVNULL,
-            pass_fds=given,
+            [sys.executable, "-uP", _START, numbers, *map(os.fspath, sys.path)],
+            stdin=subprocess.PIPE,
+            pass_fds=descriptors,
             env=os.environ | dict.fromkeys(_THREAD_COUNTS, "1") | own,
             process_group=0,  # Ctrl-C is the trainer's to handle
         )
         self._started.append(process)
+        assert process.stdin is not None
+        with process.stdin as given:
+            pickle.dump(SET_UP, given)
         self._controls.append(ours[0])
         for end in theirs:
             end.close()

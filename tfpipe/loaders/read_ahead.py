@@ -36,7 +36,7 @@ class ReadAhead:
         function = functools.partial(operator.getitem, loader)
         self.runner = Runner(function, type(loader).__name__, workers, buffer_bytes, salt=0)
         samples = range(_SAMPLES if self._length is None else min(_SAMPLES, self._length))
-        self.runner.prepare([(index, (index,)) for index in samples], range(1, 2))
+        self.runner.prepare([(index, (index,)) for index in samples])
         self._seeds: bytes | None = None
         self._pending: dict[int, Future[Any]] = {}
         self._dropped: list[Future[Any]] = []
@@ -46,9 +46,8 @@ class ReadAhead:
         self._coming: Iterator[int] = iter(())
         self.lock = threading.RLock()
         self._tasks, choice = _Tasks(), self.runner.choice
-        count = {Way.THREADS: choice.workers, Way.PROCESSES: choice.tasks_ahead}.get(
-            choice.way or Way.ONE_THREAD, 1
-        )
+        counts = {Way.THREADS: choice.workers, Way.PROCESSES: choice.tasks_ahead}
+        self._threads = count = counts.get(choice.way or Way.ONE_THREAD, 0)
         for _ in range(count):  # daemons, since an executor's would finish their work at the exit
             threading.Thread(target=_serve, args=(self._tasks, self.runner), daemon=True).start()
         weakref.finalize(self, _stop, self._tasks, count, self.runner)
@@ -61,16 +60,22 @@ class ReadAhead:
                 self._length, self._seeds = length_of(self._loader), self.runner.begin_epoch()
             if index < 0 or (self._length is not None and index >= self._length):
                 return self._loader[index]
-            if index != next(iter(self._pending), None):
-                self._change_course(index, caller)
-            future = self._pending.pop(index)
             self._served.add(index)
-            self._last = index
-            result = future.result()
-            for later in islice(self._coming, self.runner.choice.tasks_ahead - len(self._pending)):
-                self._submit(later)
+            if self._threads:
+                result = self._awaited(index, caller)
+            else:
+                (result,) = self.runner.run([(index, (index,))], self._seeds)
         if isinstance(result, Failure):
             raise result.raised(f"Batch {index} of {self.runner.name}")
+        return result
+
+    def _awaited(self, index: int, caller: FrameType) -> Any:
+        if index != next(iter(self._pending), None):
+            self._change_course(index, caller)
+        self._last = index
+        result = self._pending.pop(index).result()
+        for later in islice(self._coming, self.runner.choice.tasks_ahead - len(self._pending)):
+            self._submit(later)
         return result
 
     def _change_course(self, index: int, caller: FrameType) -> None:

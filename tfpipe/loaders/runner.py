@@ -37,9 +37,9 @@ class Runner:
         self.at_work: set[int] = set()
         _runners.add(self)
 
-    def prepare(self, samples: Sequence[Call], task_sizes: range) -> None:
+    def prepare(self, samples: Sequence[Call], task_sizes: range | None = None) -> None:
         """The samples are called a few times. With none, the first task stands in for them."""
-        if not samples:
+        if task_sizes and not samples:
             self.choice = replace(self.choice, task_size=min(_UNMEASURED_TASK, task_sizes[-1]))
             return
         self._pack()

@@ -5,10 +5,11 @@ generators that it draws from were seeded, whether or not the others were.
 """
 
 import hashlib
-import pickle
+import json
 import random
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import numpy as np
 
@@ -19,20 +20,24 @@ _SEED_BYTES = 16
 
 
 def state(generator: Generator) -> bytes:
+    """Equal states give equal bytes, which a pickle does not promise."""
     if isinstance(generator, random.Random):
-        return pickle.dumps(generator.getstate())
-    if isinstance(generator, np.random.RandomState):
-        return pickle.dumps(generator.get_state(legacy=False))
-    return pickle.dumps(generator.bit_generator.state)
+        found: object = generator.getstate()
+    elif isinstance(generator, np.random.RandomState):
+        found = generator.get_state(legacy=False)
+    else:
+        found = generator.bit_generator.state
+    return json.dumps(found, default=np.ndarray.tolist).encode()
 
 
 def _restore(generator: Generator, saved: bytes) -> None:
+    old = json.loads(saved)
     if isinstance(generator, random.Random):
-        generator.setstate(pickle.loads(saved))
+        generator.setstate((old[0], tuple(old[1]), old[2]))
     elif isinstance(generator, np.random.RandomState):
-        generator.set_state(pickle.loads(saved))
+        generator.set_state(old)
     else:
-        generator.bit_generator.state = pickle.loads(saved)
+        generator.bit_generator.state = old
 
 
 @contextmanager
@@ -67,8 +72,8 @@ def set_for_call(generators: Sequence[Generator], of_epoch: bytes, index: int) -
         elif (
             type(bits := generator.bit_generator) is np.random.PCG64
         ):  # a tenth of a new one's cost
-            state = {"state": int.from_bytes(seed), "inc": int.from_bytes(seed, "little") | 1}
-            bits.state = {"bit_generator": "PCG64", "state": state, "has_uint32": 0, "uinteger": 0}
+            start: Any = {"state": int.from_bytes(seed), "inc": int.from_bytes(seed, "little") | 1}
+            bits.state = {"bit_generator": "PCG64", "state": start, "has_uint32": 0, "uinteger": 0}
         else:
             bits.state = type(bits)(int.from_bytes(seed)).state
 

@@ -113,7 +113,7 @@ class Inline(Map):
     """A map so small that it runs on the thread which asks for its result."""
 
     def apply(self, dataset: tf.data.Dataset) -> tf.data.Dataset:
-        return self._build(
+        mapped = self._build(
             tf.raw_ops.MapDataset,
             dataset,
             self.body.output_spec,
@@ -123,6 +123,8 @@ class Inline(Map):
             # A hand-off to another thread costs more than its work.
             use_inter_op_parallelism=not self.can_run_inline,
         )
+        # TensorFlow would fuse it with a batch that follows, into a stage with a thread of its own.
+        return mapped.with_options(tf.data.Options())
 
     @cached_property
     def can_run_inline(self) -> bool:

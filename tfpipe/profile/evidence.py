@@ -81,6 +81,8 @@ class Shape:
     sees_gpu: bool = False  # TensorFlow does, whether or not the model uses it
     prefetches_to_gpu: bool = False
     number_bytes: int | None = None  # of each number in the largest part of a batch
+    loader: str | None = None  # the class of a Keras PyDataset or Sequence
+    has_python_map: bool = True  # or may have
 
 
 @dataclass
@@ -93,12 +95,15 @@ class Evidence:
     real: Phase | None = None
     traced: Phase | None = None
     trace: Trace | None = None
-    lines: dict[str, Line] = field(default_factory=dict)  # by part of the step
+    lines: dict[str, Line] = field(default_factory=dict)  # by part of the step, and "loading"
+    python_ops: list[str] = field(default_factory=list)  # that could do all of its loading
     replayed: Phase | None = None
     replayed_over_real: float | None = None  # the step's own time, from the two taking turns
     resident_over_replayed: float | None = None  # likewise, with the batch kept on the GPU
     fixed: Phase | None = None
-    fixed_by: str | None = None  # "optimize", "device", "convert" or "steps_per_execution"
+    fixed_by: str | None = (
+        None  # "optimize", "workers", "device", "convert" or "steps_per_execution"
+    )
     steps_in_one: int = 1  # for each step of `fixed`
     may_be_first_epoch: bool = False  # of a pipeline with a cache
     notes: list[str] = field(default_factory=list)

@@ -6,12 +6,12 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from tfpipe.profile import alone, shares, stacks
+from tfpipe.profile import alone, python_ops, shares, stacks
 from tfpipe.profile.clock import Clock, now
 from tfpipe.profile.evidence import Evidence, Phase, Step
 from tfpipe.profile.runs import LEAST_STEPS as LEAST_STEPS
 from tfpipe.profile.runs import Length, Measuring, Runs, Steps
-from tfpipe.profile.subject import Subject
+from tfpipe.profile.subject import PYTHON_STAGE, Subject
 
 DOING = {
     "warm-up": "Warming up",
@@ -131,7 +131,10 @@ class Experiment:
                 yield from self._measure(Length(3, 4), "real")
         finally:
             self.sampler.stop()
-            found = {part: stacks.commonest(seen) for part, seen in self.clock.samples.items()}
+            loading = list(self.sampler.loading)
+            samples = self.clock.samples | {"loading": loading}
+            found = {part: stacks.commonest(seen) for part, seen in samples.items()}
+            self._evidence.python_ops = python_ops.for_lines_of(loading)
             self._evidence.lines = {part: line for part, line in found.items() if line}
 
     def _past_the_first_epoch(self) -> Steps:
@@ -253,9 +256,11 @@ class Experiment:
         self._evidence.tried.add("fixed")
         if parts.is_input_slow:
             self._tell("fixed")
-        if fix := self._subject.fix(
-            replayed.busy(), parts.slowest if parts.is_input_slow else None
-        ):
+        slow = parts.slowest if parts.is_input_slow else None
+        stages = self._evidence.trace.stages if self._evidence.trace else []
+        if slow == "pipeline" and any(s.is_bottleneck and s.kind == "python" for s in stages):
+            slow = PYTHON_STAGE
+        if fix := self._subject.fix(replayed.busy(), slow):
             self._evidence.tried.discard("fixed")
             self._evidence.fixed_by, self._evidence.steps_in_one = fix
             yield

@@ -30,6 +30,7 @@ class Sampler:
     def __init__(self, interval_s: float) -> None:
         self._interval_s = interval_s
         self._samples: deque[Sample] = deque(maxlen=10_000)
+        self.loading: deque[Sample] = deque(maxlen=10_000)  # on any thread
         self._stop = threading.Event()
 
     def start(self) -> None:
@@ -43,8 +44,19 @@ class Sampler:
 
     def _watch(self, thread: int, stop: threading.Event) -> None:
         while not stop.wait(self._interval_s):
-            if sample := _sample(sys._current_frames().get(thread)):
-                self._samples.append(sample)
+            pythons = {
+                each.ident
+                for each in threading.enumerate()
+                if type(each).__name__ != "_DummyThread"
+            }
+            for ident, frame in sys._current_frames().items():
+                if sample := _sample(frame):
+                    if ident == thread:
+                        self._samples.append(sample)
+                    is_loading = sample.is_loading and sample.function != "__next__"  # or waiting
+                    if is_loading or ident not in pythons:  # then TensorFlow has called it
+                        self.loading.append(sample)
+            del frame  # it holds its variables
 
     def between(self, start: float, end: float) -> list[Sample]:
         """Forgets these samples, and all before them."""

@@ -6,6 +6,8 @@ from typing import Protocol
 from tfpipe.profile.evidence import Shape
 from tfpipe.profile.trace.figures import Trace
 
+PYTHON_STAGE = "python stage"
+
 
 class Tracing(Protocol):
     def next_step(self) -> None:
@@ -41,5 +43,6 @@ class Subject(Protocol):
     def fix(self, model_s: float, slow: str | None) -> tuple[str, int] | None:
         """Applies a fix, if it has one. Returns its name, and the steps now made in one.
 
-        `slow` is the part of the input that holds the job back, as in `Shares.slowest`.
+        `slow` is the part of the input that holds the job back, as in `Shares.slowest`, or
+        PYTHON_STAGE for a pipeline whose slowest stage is Python.
         """

@@ -59,9 +59,10 @@ def around_the_call(stage: Map) -> tuple[Map, Map, Map] | None:
     late = [op for op in body.ops if op not in early and op is not call]
     read = [*(tensor for op in late for tensor in op.inputs), *body.outputs]
     passing = surgery.unique([t for t in read if t.op in early and t.op not in body.constants])
+    passing = passing or body.inputs[: not call.inputs]  # an element needs some tensor
     given, made = [*call.inputs, *passing], [*call.outputs, *passing]
     inner = (t for t in passing if t.op.type != "Placeholder")
-    if not given or any(t.dtype in (tf.variant, tf.resource) for t in (*call.inputs, *inner)):
+    if any(t.dtype in (tf.variant, tf.resource) for t in (*call.inputs, *inner)):
         return None
 
     def calling(flat: list[tf.Tensor]) -> list[tf.Tensor]:

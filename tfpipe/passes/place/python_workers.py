@@ -126,9 +126,10 @@ def _samples(original: Pipeline, call: tf.Operation) -> list[Call]:
                 "token"
             ):
                 break
-            arguments = surgery.up_to(parts[0].body, parts[0].body.outputs[: len(call.inputs)])
+            body, arity = parts[0].body, len(call.inputs)
+            arguments = surgery.up_to(body, body.outputs[: arity or 1])
             found = probe.examples(original.before(index).then(Map(arguments)), _SAMPLES)
-            return [(place, [part[()] for part in each]) for place, each in enumerate(found)]
+            return [(n, [part[()] for part in each[:arity]]) for n, each in enumerate(found)]
     return []
 
 

@@ -9,6 +9,8 @@ from tfpipe.profile.shares import Shares
 _WORTH_DOING, _LARGE_GAIN = 1.05, 1.5
 _OWN_FIXES = {
     "optimize": "Pass the dataset through tfpipe.optimize(dataset).",
+    "workers": "If the calls of its Python do not depend on each other, pass the {data} through "
+    'tfpipe.optimize({data}, workers="auto").',
     "device": 'Pass the dataset through tfpipe.optimize(dataset, device="auto").',
     "convert": "Run `tfpipe convert --in-place` on the project.",
 }
@@ -110,17 +112,20 @@ class Case:
         mends_much = self.shares.step - step_s >= self.shares.input / 3
         if self.shares.step / step_s < (_WORTH_DOING if mends_much else _LARGE_GAIN):
             return None
-        return self.expecting(_OWN_FIXES[str(self.evidence.fixed_by)], step_s, is_measured=True)
+        return self.expecting(self._advice(str(self.evidence.fixed_by)), step_s, is_measured=True)
 
-    def input_fix(self, otherwise: str) -> Fix:
-        """The measured fix, or else advice with the most that it could gain."""
+    def _advice(self, tool: str) -> str:
+        return _OWN_FIXES[tool].format(data="loader" if self.shape.loader else "dataset")
+
+    def input_fix(self, otherwise: str, tool: str | None = None) -> Fix:
+        """The measured fix, or else advice with the most that it could gain, `tool` first."""
         if step_s := self._fixed_s:
             gain = self.shares.step / step_s
             otherwise += f" tfpipe's {self.evidence.fixed_by} was tried, and gave {gain:.1f}x."
         elif self.evidence.fixed is None and not self.shape.is_optimized:
-            tool = {"tf.data": "optimize", "queues": "convert"}.get(self.shape.source)
-            otherwise = (
-                f"{_OWN_FIXES[tool]} If that is not enough: {otherwise}" if tool else otherwise
-            )
+            tool = tool or {"tf.data": "optimize", "queues": "convert"}.get(self.shape.source)
+            tool = "workers" if self.shape.loader else tool
+            if tool:
+                otherwise = f"{self._advice(tool)} If that is not enough: {otherwise}"
         least_s = self._with_shorter_epochs(self.shares.step - self.shares.input + self.shares.copy)
         return self.own_fix() or self.expecting(otherwise, least_s)

@@ -8,6 +8,8 @@ def diagnose(case: Case) -> Diagnosis | None:
     alone, shares = case.input_alone_s, case.shares
     if alone is None or not case.blames("pipeline"):
         return None
+    if case.shape.loader and case.shape.loop == "keras":  # which reads ahead of it
+        return None
     cpu_s = case.real.cpu_cores * shares.step
     overlapped = max(alone, shares.model + shares.host, cpu_s / case.cores)
     takes_turns = shares.pipeline > 0.7 * alone and _waits(case) > 0.5 * alone
@@ -20,6 +22,8 @@ def diagnose(case: Case) -> Diagnosis | None:
     advice = "End the pipeline with prefetch(tf.data.AUTOTUNE)."
     if case.shape.source == "queues":
         advice = "Put a batcher between the reader and the model."
+    elif case.shape.loader:
+        advice = 'Have it read ahead, with tfpipe.optimize(loader, workers="auto").'
     elif case.shape.source == "python":
         advice = "Load the next batch during the step: with a DataLoader, set num_workers."
     culprit = case.slowest_stage or Culprit("the input", None, case.shape.place)

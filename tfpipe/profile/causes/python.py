@@ -1,12 +1,15 @@
 """Python code that makes the batches: a py_function, a generator, a loader, a feeding thread."""
 
 import math
+from dataclasses import replace
 
 from tfpipe.profile.causes.case import Case, Diagnosis, ms
-from tfpipe.profile.report import Culprit, Fix
+from tfpipe.profile.report import Fix
 
-_IN_OPS = (
-    "Python runs one call at a time. Do this work in TensorFlow ops, or once, ahead of training."
+_IN_OPS = "Do this work in TensorFlow ops, or once, ahead of training."
+_NOT_A_GENERATOR = (
+    "A generator cannot have workers. Have it yield names or indices, load those in a map with "
+    'tf.numpy_function, and call tfpipe.optimize(dataset, workers="auto").'
 )
 
 
@@ -21,12 +24,26 @@ def diagnose(case: Case) -> Diagnosis | None:
     if not case.blames("pipeline"):
         return None
     explanation = f"The step loses {ms(shares.input)} to Python code that makes the batches."
+    if case.shape.loader:
+        return Diagnosis(explanation, case.line("loading", case.shape.loader), _cure(case))
     if case.shape.source in ("python", "fed queue"):
         name = "the loader" if case.shape.source == "python" else "a thread that feeds a queue"
-        return Diagnosis(explanation, Culprit(name, None, case.shape.place), _more_workers(case))
+        return Diagnosis(explanation, case.line("loading", name), _more_workers(case))
     if stage is None or stage.kind != "python":
         return None
-    return Diagnosis(explanation, case.slowest_stage, case.input_fix(_IN_OPS))
+    if hot := case.evidence.lines.get("loading"):
+        explanation += f" Most of its time goes to {hot.function}, at {hot.place}."
+    return Diagnosis(explanation, case.slowest_stage, _cure(case))
+
+
+def _cure(case: Case) -> Fix:
+    shape, ops = case.shape, case.evidence.python_ops
+    if shape.source == "tf.data" and not (shape.loader or shape.has_python_map):
+        fix = case.input_fix(_NOT_A_GENERATOR)
+    else:
+        fix = case.input_fix(_IN_OPS, "workers" if shape.source == "tf.data" else None)
+    said = f" In a tf.data map, {', '.join(ops)} can do that work, though not to the last bit."
+    return replace(fix, advice=fix.advice + said) if ops else fix
 
 
 def _more_workers(case: Case) -> Fix:

@@ -11,10 +11,11 @@ import numpy as np
 import tensorflow as tf
 
 from tfpipe._tf import loops
+from tfpipe.loaders import keras_loaders
 from tfpipe.profile import stacks
 from tfpipe.profile.clock import Call, now
 from tfpipe.profile.evidence import Shape
-from tfpipe.profile.loops import batches, gpus
+from tfpipe.profile.loops import batches, fixes, gpus
 from tfpipe.profile.loops.noting import Noting
 from tfpipe.profile.loops.switch import Switch
 from tfpipe.profile.loops.traces import Traces
@@ -40,6 +41,7 @@ class EagerLoop:
         self._twins: dict[Any, Any] = {}  # of functions that draw, traced to use those batches
         self._gpu = gpus.holding(())
         self._model: Any = None  # whose `fit` is running
+        self._loader: Any = None  # that it was given, if that is a PyDataset or a Sequence
         self._fits = 0
         self._fetched_at: float | None = None
         self._place: str | None = None
@@ -86,6 +88,8 @@ class EagerLoop:
 
     def _on_fit(self, real: Any, model: Any, *args: Any, **kwargs: Any) -> Any:
         self._model, self._fits = model, self._fits + 1
+        data = args[0] if args else kwargs.get("x")
+        self._loader = data if keras_loaders.base_of(data) else None
         try:
             return real(model, *args, **kwargs)
         finally:
@@ -247,7 +251,7 @@ class EagerLoop:
         inputs, is_keras = self._switch.inputs, bool(self._fits)
         each = self._model.steps_per_execution if is_keras else 1
         sizes = batches.sizes(self._switch.example() if inputs else self._arrays)
-        dataset = self._switch.dataset()
+        dataset, loader = self._switch.dataset(), self._loader if is_keras else None
         calls = max((clock.inputs[key] / clock.steps for key in inputs), default=0)
         return Shape(
             "keras" if is_keras else "custom",
@@ -255,7 +259,10 @@ class EagerLoop:
             **sizes,
             batches_per_step=max(1, round(calls)) * int(each),
             feeds_arrays=any(map(_is_numpy, batches.arrays_in(self._arrays))),
-            is_optimized=dataset is not None and loops.is_optimized(dataset),
+            is_optimized=keras_loaders.is_optimized(loader)
+            or (dataset is not None and loops.is_optimized(dataset)),
+            loader=None if loader is None else keras_loaders.name_of(loader),
+            has_python_map=dataset is None or loops.has_python_map(dataset),
             place=self._place,
             sees_gpu=bool(self.finisher()),
             prefetches_to_gpu=self._switch.prefetches_to_gpu(),
@@ -292,8 +299,12 @@ class EagerLoop:
         is_short = model_s < _SHORT_STEP_S and bool(self._fits)
         if slow == "transfer":
             return ("device", 1) if self._switch.use_prefetch_to_gpu() else None
+        if slow and self._fits and (loader := self._loader) is not None:
+            is_new = not keras_loaders.is_optimized(loader)
+            return ("workers", 1) if is_new and self._switch.use_loader(loader) else None
         if slow:
-            return ("optimize", 1) if self._switch.use_optimized(model_s) else None
+            name, workers = fixes.for_dataset(self._switch.dataset(), slow)
+            return (name, 1) if self._switch.use_optimized(model_s, workers) else None
         if is_short and int(self._model.steps_per_execution) == 1 and self._switch.use_own_pass():
             with suppress(AttributeError):  # only Keras 3 can change it in the middle of a fit
                 self._model.steps_per_execution = _STEPS_PER_EXECUTION

@@ -6,6 +6,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from tfpipe.loaders import keras_loaders
 from tfpipe.profile import alone, stacks
 from tfpipe.profile.clock import Call, now
 from tfpipe.profile.evidence import Shape
@@ -84,7 +85,10 @@ class IterableLoop:
             "custom",
             "tf.data" if self._is_dataset else "python",
             **sizes,
-            is_optimized=self._is_dataset and self._tf_loops().is_optimized(self._data),
+            is_optimized=keras_loaders.is_optimized(self._data)
+            or (self._is_dataset and self._tf_loops().is_optimized(self._data)),
+            loader=keras_loaders.name_of(self._data) if keras_loaders.base_of(self._data) else None,
+            has_python_map=self._is_dataset and self._tf_loops().has_python_map(self._data),
             place=self._place,
             sees_gpu=self.uses_tensorflow and bool(self._tf_gpus().finisher()),
             workers=workers if isinstance(workers, int) else None,
@@ -126,18 +130,24 @@ class IterableLoop:
         return True
 
     def fix(self, model_s: float, slow: str | None) -> tuple[str, int] | None:
-        if not (slow and self._is_dataset):
+        is_loader = keras_loaders.base_of(self._data) and not keras_loaders.is_optimized(self._data)
+        if not (slow and (self._is_dataset or (is_loader and slow != "transfer"))):
             return None
         from tfpipe._optimize import optimize
+        from tfpipe.profile.loops import fixes
 
+        if is_loader:
+            self._source = self._again_and_again(optimize(self._data, workers="auto"))
+            return "workers", 1
         if slow == "transfer":
             self._source = self._again_and_again(optimize(self._data, device="auto"))
             return "device", 1
         if self._tf_loops().is_optimized(self._data):
             return None
-        self._source = self._again_and_again(optimize(self._data))
+        name, workers = fixes.for_dataset(self._data, slow)
+        self._source = self._again_and_again(optimize(self._data, workers=workers))
         alone.fill_caches(lambda: next(self._source, _END) is not _END, model_s)
-        return "optimize", 1
+        return name, 1
 
 
 def _repeated(batch: Any) -> Iterator[Any]:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import tensorflow as tf
 
 from tfpipe._optimize import optimize
@@ -128,9 +129,27 @@ class Switch:
             return False
         return self._use(lambda dataset: optimize(dataset, device="auto"))
 
-    def use_optimized(self, model_s: float) -> bool:
+    def use_loader(self, loader: Any) -> bool:
+        """In the place of the dataset that Keras has made of it."""
+        optimized = optimize(loader, workers="auto")
+
+        def from_it(dataset: tf.data.Dataset) -> tf.data.Dataset:
+            specs = tf.nest.flatten(spec := dataset.element_spec)
+
+            def as_keras_has_them() -> Iterator[Any]:
+                for parts in map(tf.nest.flatten, optimized):
+                    weights = [np.ones(len(parts[0]))] * (len(specs) - len(parts))  # of classes
+                    yield tf.nest.pack_sequence_as(spec, parts + weights)
+                optimized.on_epoch_end()
+
+            made = tf.data.Dataset.from_generator(as_keras_has_them, output_signature=spec)
+            return made.prefetch(tf.data.AUTOTUNE)
+
+        return self._use(from_it)
+
+    def use_optimized(self, model_s: float, workers: str | None) -> bool:
         def optimized(dataset: tf.data.Dataset) -> tf.data.Dataset:
-            result = optimize(dataset)
+            result = optimize(dataset, workers=workers)
             filling = iter(result)
             alone.fill_caches(lambda: next(filling, None) is not None, model_s)
             return result
