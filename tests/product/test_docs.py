@@ -47,6 +47,13 @@ def _example(path):
     return tf.cast(image, tf.float32), 1.0
 
 
+class _Pictures(keras.utils.PyDataset):
+    num_batches = 3
+
+    def __getitem__(self, index):
+        return np.random.rand(4, 20, 30, 3), np.ones(4)
+
+
 @pytest.mark.parametrize(("page", "code"), PYTHON, ids=[page for page, _ in PYTHON])
 def test_python(page, code, tmp_path, monkeypatch, request, caplog):
     monkeypatch.chdir(tmp_path)
@@ -80,6 +87,8 @@ def test_python(page, code, tmp_path, monkeypatch, request, caplog):
         **{"loader": [np.ones(9)] * 9, "step": np.sum},
         "inputs": lambda batch_size: tf.compat.v1.train.batch(queued(), batch_size),
     }
+    if "# Keras loader" in code:
+        names["loader"] = _Pictures()
     exec(code, names)
     assert ("model.fit" in code) == (int(model.optimizer.iterations) > 0)
     assert next(iter(names["dataset"]))[0].shape[1:] == (20, 30, 3)
