@@ -41,10 +41,12 @@ def __dir__() -> list[str]:
     return __all__
 
 
-def _leave_gpus_to_the_script(tensorflow: Any) -> None:
+def _prepare_for_tracing(tensorflow: Any) -> None:
     with _suppress(ImportError, AttributeError):  # this TensorFlow's internals differ
-        _import_module("tfpipe._tf.runtime").defer_start()
+        runtime = _import_module("tfpipe._tf.runtime")
+        runtime.defer_start()
+        runtime.name_functions_apart()
 
 
 # A converted script traces its map before it calls anything here, so the import is the only chance.
-_after_import("tensorflow", _leave_gpus_to_the_script)
+_after_import("tensorflow", _prepare_for_tracing)

@@ -7,6 +7,7 @@ the eager runtime, even in graph mode, and starts that runtime to do so.
 """
 
 import copy
+import secrets
 import threading
 from collections.abc import Callable
 from contextlib import suppress
@@ -40,6 +41,23 @@ def defer_start() -> None:
         real(runtime)
 
     context._set_context_locked = set_context
+
+
+def name_functions_apart() -> None:
+    """In graph mode, their names get a number that no other run has.
+
+    A saved graph's copy of a function has shapes added. `import_meta_graph` refuses it if the
+    script has already built its namesake, as it has when it resumes.
+    """
+    count, start = ops.uid, secrets.randbelow(10**9) * 10**9
+
+    def uid() -> int:
+        # `is_graph_mode` may make a graph, which asks for a number.
+        is_in_graph = any(not graph.building_function for graph in ops._default_graph_stack.stack)
+        is_eager = context.default_execution_mode == context.EAGER_MODE and not is_in_graph
+        return int(count() + (0 if is_eager else start))
+
+    ops.uid = uid
 
 
 def _defer(runtime: Any) -> None:
