@@ -73,15 +73,32 @@ def test_output_never_replaces_a_source(job, capfd):
         (b"#" * 1_000_001, 2, "larger than the limit"),
         (QUEUES + b"x = " + b"1 + " * 5000 + b"1\n", 2, "nested too deeply"),
         (QUEUES + b"x = " + b"1 + " * 400 + b"1\n", 2, "the limit is 300 levels"),
+        (QUEUES + b"x = (" + b"'a' " * 3001 + b")\n", 2, "over 3,000 string literals in a row"),
+        (b"print 'a'\n" + b"#" * 100_000, 2, "1: error: Python 2 is converted only up to 100,000"),
         (FED, 1, "train.py:2: left: this queue is filled from Python"),
     ],
-    ids=["syntax", "not UTF-8", "binary", "large", "very deep", "deep", "fed"],
+    ids=[
+        "syntax",
+        "not UTF-8",
+        "binary",
+        "large",
+        "very deep",
+        "deep",
+        "strings",
+        "large 2",
+        "fed",
+    ],
 )
 def test_what_cannot_be_converted_is_named_and_untouched(job, capfd, source, status, message):
     job.write_bytes(source)
     assert main(["convert", "--in-place", "job"]) == status
     assert message in capfd.readouterr().err
     assert job.read_bytes() == source and os.listdir("job") == ["train.py"]
+
+
+def test_a_long_run_of_string_literals_is_converted(job):
+    job.write_bytes(QUEUES + b"x = (" + b"'a' " * 2999 + b")\n")
+    assert main(["convert", "--in-place", "job"]) == 0 and b"tfpipe" in job.read_bytes()
 
 
 def test_a_missing_path_is_named_and_the_others_are_converted(job, capfd):

@@ -8,6 +8,7 @@ from pathlib import Path
 from tfpipe.convert import source
 from tfpipe.convert.findings import Finding, Kind
 from tfpipe.convert.modules import Modules
+from tfpipe.convert.port import graph_mode
 from tfpipe.convert.source import BadSource, Source
 from tfpipe.convert.workspace import Changes, Workspace
 
@@ -117,10 +118,16 @@ def convert_sources(
                 Workspace(modules, sources, texts, writable, shown, standalone)
             )
         packages = frozenset(name for each in sources.values() for name in each.packages)
+        is_eager = old_style.isdisjoint(sources) and graph_mode.is_missing(
+            [each.code for each in sources.values()]
+        )
         for other in writable:
-            results[other] = _finish(
+            result = _finish(
                 shown[other], good[other], changes, other, other in old_style, packages
             )
+            if is_eager and good[other].builds_queues and (code := result.after):
+                result = replace(result, after=graph_mode.added(code, source.parse(code)))
+            results[other] = result
         _drop_what_cannot_stand_alone(results, writable, changes, shown)
     for file, finding in errors.items():
         results[file] = FileResult(shown[file], None, None, (finding,))

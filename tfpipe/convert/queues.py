@@ -25,6 +25,7 @@ from tfpipe.convert.source import BadSource
 from tfpipe.convert.workspace import Changes, Workspace
 
 _FRAMES_FOR_EACH_LEVEL = 20
+_MOST_STRINGS, _FRAMES_FOR_EACH_STRING = 3000, 6  # in a row; LibCST nests them, and takes no more
 
 
 def convert(workspace: Workspace) -> Changes:
@@ -43,7 +44,10 @@ def convert(workspace: Workspace) -> Changes:
 @contextlib.contextmanager
 def _room_to_recurse() -> Iterator[None]:
     before = sys.getrecursionlimit()
-    sys.setrecursionlimit(max(before, source.DEEPEST_NESTING * _FRAMES_FOR_EACH_LEVEL))
+    needed = (
+        source.DEEPEST_NESTING * _FRAMES_FOR_EACH_LEVEL + _MOST_STRINGS * _FRAMES_FOR_EACH_STRING
+    )
+    sys.setrecursionlimit(max(before, needed))
     try:
         yield
     finally:
@@ -100,7 +104,10 @@ def _tree(code: bytes) -> cst.Module:
     try:
         return cst.parse_module(code)
     except cst.ParserSyntaxError as error:
-        raise BadSource(error.raw_line, f"syntax error: {error.message}") from None
+        reason = f"syntax error: {error.message}"
+        if "concatenated string" in reason:
+            reason = f"over {_MOST_STRINGS:,} string literals in a row end here; join some of them"
+        raise BadSource(error.raw_line, reason) from None
 
 
 def _tidy(workspace: Workspace, original: Script, script: Script, changes: Changes) -> None:

@@ -33,6 +33,7 @@ class Source:
     saved_line: Callable[[int], int]  # of a line of `code`
     outline: Outline
     is_tensorflow_1: bool
+    builds_queues: bool  # through tf.compat.v1
     may_have_queues: bool
     packages: frozenset[str]
     notes: tuple[Finding, ...]
@@ -71,6 +72,9 @@ def examine(file: Path, saved: bytes) -> Source:
         tree = parse(saved)
     except BadSource as error:
         translation = python2.translate(saved, file) if error.finding.line else None
+        if translation is None and error.finding.line and len(saved) > python2.LARGEST_SOURCE_BYTES:
+            limit = f"Python 2 is converted only up to {python2.LARGEST_SOURCE_BYTES:,} bytes"
+            raise BadSource(error.finding.line, f"{limit}; as Python 3, it has a {error}") from None
         if translation is None:
             raise
         code, saved_line = translation.source, translation.original_line
@@ -87,6 +91,7 @@ def examine(file: Path, saved: bytes) -> Source:
         saved_line,
         Outline.of(tree),
         found.is_tensorflow_1,
+        found.builds_queues,
         may_have_queues,
         found.packages,
         tuple(Finding(Kind.NOTE, line, note) for line, note in dict.fromkeys(notes)),

@@ -2,17 +2,20 @@
 
 import ast
 import functools
+import re
 from dataclasses import dataclass, field
 
 from tfpipe.convert.port import leftovers, meaning, missing, names
 from tfpipe.convert.port.scan import Scan, imported_names, scan
 
 _IN_TF_KERAS = ("tensorflow.layers", "tensorflow.nn.rnn_cell")
+_BUILDS_A_QUEUE = re.compile(r"tensorflow\.compat\.v1\.train\.(\w*_producer|\w*batch(_join)?)")
 
 
 @dataclass(frozen=True)
 class Survey:
     is_tensorflow_1: bool  # it asks plain `tensorflow` for a name that is no longer there
+    builds_queues: bool
     packages: frozenset[str]  # to install with pip
     notes: tuple[tuple[int, str], ...]  # by line
     scan: Scan = field(repr=False, compare=False)  # spares make_runnable a parse and a walk
@@ -42,6 +45,7 @@ def survey(tree: ast.Module) -> Survey:
 
     return Survey(
         is_tensorflow_1,
+        any(map(_BUILDS_A_QUEUE.fullmatch, distinct)),
         frozenset(packages),
         tuple(sorted((line, note) for line, note in notes if note)),
         found,
