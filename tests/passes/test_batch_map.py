@@ -29,7 +29,7 @@ def test_inputs_of_varying_length_are_not_batched_first():
 
 def test_a_constant_of_higher_rank_does_not_meet_the_batch_axis():
     dataset = tf.data.Dataset.range(8).map(lambda n: n + tf.constant([1, 2, 3, 4], tf.int64))
-    assert _summary(dataset.batch(4)) != "arithmetic per batch"
+    assert _summary(dataset.batch(4)) is None  # it is vectorized
 
 
 def test_slow_work_is_not_looped_over(trials):

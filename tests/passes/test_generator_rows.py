@@ -1,3 +1,5 @@
+import contextlib
+
 import numpy as np
 import pytest
 import tensorflow as tf
@@ -74,3 +76,26 @@ def test_a_bad_row_fails_where_it_did(wrong):
     rows = _rows(lambda n: wrong() if n == 13 else n, Spec([]))
     for dataset in (rows.batch(4), rows.skip(1).batch(4)):
         assert outcome(plan(dataset).pipeline.build()) == outcome(dataset)
+
+
+@pytest.mark.parametrize("length", [2, None])
+def test_the_epoch_goes_on_behind_a_bad_row(length):
+    def survivors(dataset):
+        found, iterator = [], iter(dataset)
+        for _ in range(20):
+            with contextlib.suppress(tf.errors.InvalidArgumentError, StopIteration):
+                found.append(next(iterator).numpy().tolist())
+        return found
+
+    rows = _rows(lambda n: [n] * (2 + (n == 11)), Spec([length]), 60)
+    for dataset in (rows.batch(8), rows.skip(1).batch(8), rows.batch(8).ignore_errors()):
+        assert survivors(plan(dataset).pipeline.build()) == survivors(dataset)
+        assert len(survivors(dataset)) >= 6
+
+
+def test_large_items_are_not_gathered():
+    calls = []
+    shards = _rows(lambda n: calls.append(n) or np.ones([999, 256]), Spec([None, 256]), 99)
+    assert "generator rows" not in plan(shards.unbatch().batch(32)).applied
+    rows = plan(shards.padded_batch(32)).applied["generator rows"].pipeline.before(4)
+    assert len(elements(rows.build().take(1))) == 1 and len(calls) <= 4

@@ -213,3 +213,35 @@ def test_with_no_declaration_a_batch_is_called_in_order_and_no_sooner(mode):
 )
 def test_and_not_in_chunks_where_that_could_show(dataset):
     assert "python chunks" not in plan(dataset()).applied
+
+
+@pytest.mark.parametrize("workers", [None, 2])
+@pytest.mark.parametrize("wrap", [tf.numpy_function, tf.py_function])
+def test_a_reused_buffer_behind_a_label(wrap, workers):
+    buffer = np.zeros([1], np.int64)
+
+    def filled(number):
+        buffer[:] = number
+        return [int(number), buffer]
+
+    dataset = Dataset.range(16).map(lambda n: wrap(filled, [n], [tf.int64] * 2)[1]).batch(8)
+    assert ids(tfpipe.optimize(dataset, workers=workers)) == list(range(16))
+
+
+@pytest.mark.parametrize("workers", [None, 2])
+def test_a_tensor_of_the_wrong_type_is_not_cast(workers):
+    dataset = Dataset.range(16).map(lambda n: tf.py_function(lambda n: n + 250, [n], tf.uint8))
+    with pytest.raises(tf.errors.InvalidArgumentError, match="uint8"):
+        ids(tfpipe.optimize(dataset.batch(8), workers=workers))
+
+
+@pytest.mark.parametrize("workers", [None, 2])
+def test_an_iterator_that_could_be_saved_still_can(workers, tmp_path):
+    def build():
+        dataset = Dataset.range(200).map(lambda n: _in_a_function(n, "")).batch(8)
+        return iter(tfpipe.optimize(dataset, workers=workers))
+
+    next(first := build())
+    path = tf.train.Checkpoint(iterator=first).save(str(tmp_path / "saved"))
+    tf.train.Checkpoint(iterator=(second := build())).restore(path)
+    assert [n for numbers, _ in second for n in numbers.numpy()] == list(range(8, 200))

@@ -32,13 +32,17 @@ def function_of(op: tf.Operation) -> Callable[..., Any] | None:
     return found._func if isinstance(found, script_ops.EagerFunc) else found  # type: ignore[no-any-return]
 
 
-def call_eagerly(function: Callable[..., Any], arrays: Sequence[Any]) -> Any:
-    def plain(value: Any) -> Any:
-        return value.numpy() if isinstance(value, tf.Tensor) else value
+def call_eagerly(function: Callable[..., Any], arrays: Sequence[Any], types: Sequence[str]) -> Any:
+    """Its tensors come back as arrays. Unlike an array, a tensor of another type is an error."""
+
+    def plain(value: Any, dtype: str) -> Any:
+        if isinstance(value, tf.Variable):
+            raise RuntimeError("a py_function cannot return a variable; return its read_value()")
+        return tf.convert_to_tensor(value, dtype).numpy() if isinstance(value, tf.Tensor) else value
 
     with context.eager_mode(), tf.device("/device:CPU:0"):
         result = function(*map(tf.convert_to_tensor, arrays))
-    return list(map(plain, result)) if isinstance(result, tuple | list) else plain(result)
+        return list(map(plain, result if isinstance(result, tuple | list) else [result], types))
 
 
 def results_of(op: tf.Operation) -> Callable[[Any], list[Any]]:

@@ -1,5 +1,6 @@
 """Makes some calls of the user's function, in the trainer or in a worker."""
 
+import copy
 import pickle
 import traceback
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ from tfpipe.loaders import seeds
 from tfpipe.loaders.stand_ins import TryAgain
 
 Call = tuple[int, Sequence[Any]]  # its place in the epoch, and its arguments
+_FIXED = {int, float, bool, str, bytes}
 
 
 @dataclass(frozen=True)
@@ -81,12 +83,7 @@ class Job:
 def copied(result: Any) -> Any:
     if isinstance(result, np.ndarray):
         return result.copy()
-    if type(result) is dict:
-        return {name: copied(part) for name, part in result.items()}
-    if (
-        type(result) is list
-        and result
-        and not isinstance(result[0], np.ndarray | list | tuple | dict)
-    ):
-        return result.copy()
-    return type(result)(map(copied, result)) if type(result) in (tuple, list) else result
+    if type(result) in (tuple, list):
+        is_flat = _FIXED.issuperset(map(type, result))  # such as a thousand word ids
+        return type(result)(result if is_flat else map(copied, result))
+    return copy.deepcopy(result) if isinstance(result, tuple | list | dict | bytearray) else result

@@ -64,12 +64,13 @@ class OnTensors:
     """The function of a `tf.py_function`, as one of arrays."""
 
     function: Callable[..., Any]
+    types: list[str]  # of its results
 
     def __call__(self, *arrays: Any) -> Any:
         if "tensorflow" in sys.modules:
             from tfpipe._tf import python_calls
 
-            return python_calls.call_eagerly(self.function, arrays)
+            return python_calls.call_eagerly(self.function, arrays, self.types)
         try:
             return self.function(*map(_Tensor, arrays))
         except (_NeedsTensor, Exception) as error:

@@ -134,15 +134,10 @@ class Arithmetic:
 
     def apply(self, flat: Sequence[tf.Tensor]) -> list[tf.Tensor]:
         pairs = zip(self.chains, flat, strict=True)
-        return [self.run(chain, tensor, self.constants_of(chain)) for chain, tensor in pairs]
+        return [self._run(chain, tensor) for chain, tensor in pairs]
 
-    def constants_of(self, chain: Sequence[tf.Operation]) -> list[tf.Tensor]:
-        return self.body.replay([], [], _constants_in(chain, self.body))
-
-    def run(
-        self, chain: Sequence[tf.Operation], tensor: tf.Tensor, constants: Sequence[tf.Tensor]
-    ) -> tf.Tensor:
-        given = iter(constants)
+    def _run(self, chain: Sequence[tf.Operation], tensor: tf.Tensor) -> tf.Tensor:
+        given = iter(self.body.replay([], [], _constants_in(chain, self.body)))
         for op in chain:
             if op.type == "Cast":
                 tensor = tf.raw_ops.Cast(

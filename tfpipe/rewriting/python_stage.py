@@ -41,7 +41,8 @@ def is_all_that_varies(pipeline: Pipeline) -> bool:
 def function_of(op: tf.Operation) -> Callable[..., Any] | None:
     """It takes arrays."""
     function = python_calls.function_of(op)
-    return OnTensors(function) if function and op.type == "EagerPyFunc" else function
+    types = [tensor.dtype.name for tensor in op.outputs]
+    return OnTensors(function, types) if function and op.type == "EagerPyFunc" else function
 
 
 def around_the_call(stage: Map) -> tuple[Map, Map, Map] | None:

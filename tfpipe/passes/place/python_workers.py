@@ -25,7 +25,7 @@ from tfpipe.pipeline.stages import (
     Way,
     same_length_as,
 )
-from tfpipe.rewriting import probe, python_stage
+from tfpipe.rewriting import caching, probe, python_stage
 from tfpipe.rewriting.rewrite import (
     MAY_READ_AHEAD,
     Applied,
@@ -81,7 +81,7 @@ def run(site: Site) -> Outcome:
     warnings = [f"{r.name}: {r.choice.warning}" for r in runners if r.choice.warning]
     warnings += (f"no workers for a part: {reason}" for reason in reasons if reason != _IN_ORDER)
     return Applied(
-        done,
+        done.then(*caching.checkpointable(site.pipeline)),
         f"Python on {' and '.join(str(runner.choice) for runner in runners)}",
         buffer_bytes=sum(runner.choice.held_bytes for runner in runners),
         owned=owner,

@@ -12,7 +12,16 @@ from tfpipe.cache import table_batches
 from tfpipe.pipeline.body import Body
 from tfpipe.pipeline.effects import Effects
 from tfpipe.pipeline.indexed import PLACE
-from tfpipe.pipeline.stages import Map, Method, Pipeline, Repeat, Shuffle, constant, is_method
+from tfpipe.pipeline.stages import (
+    Map,
+    Method,
+    Pipeline,
+    Repeat,
+    Shuffle,
+    constant,
+    is_method,
+    only_reorders,
+)
 from tfpipe.rewriting import caching, maps
 from tfpipe.rewriting.rewrite import (
     NO_SYMBOLIC_CHECKPOINT,
@@ -41,12 +50,8 @@ def run(site: Site) -> Outcome:
     shuffles = [stage for stage in stages[:end] if isinstance(stage, Shuffle)]
     repeats = [Repeat(stage.count, False) for stage in stages[:end] if isinstance(stage, Repeat)]
     options = [stage for stage in stages[:end] if is_method(stage, "with_options")]
-    is_plain = all(
-        isinstance(s, Shuffle | Repeat) or is_method(s, "with_options", "prefetch")
-        for s in stages[:end]
-    )
     if (
-        not is_plain
+        not all(map(only_reorders, stages[:end]))
         or pipeline.source.element_spec != PLACE
         or not _may_mix(site, shuffles, len(places))
     ):

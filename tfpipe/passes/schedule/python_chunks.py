@@ -20,7 +20,7 @@ from tfpipe.pipeline.stages import (
     is_method,
     same_length_as,
 )
-from tfpipe.rewriting import python_stage
+from tfpipe.rewriting import caching, python_stage
 from tfpipe.rewriting.rewrite import MAY_MOVE_MAPS, Applied, Outcome, Site, rewrite
 
 _FEWEST_CALLS, _MOST_CALLS = 8, 64
@@ -66,4 +66,5 @@ def run(site: Site) -> Outcome:
     client = python_stage.in_chunks(call, places.named(op), size, in_order, bytes, Placement())
     counted = same_length_as(upstream.then(call)) if site.context.has_length else []
     chunked = InPython((call,), (*client, *counted), f"{size} calls at a time")
-    return Applied(upstream.then(chunked, after, *stages[start + 1 :]), "call Python in chunks")
+    rest = after, *stages[start + 1 :], *caching.checkpointable(pipeline)
+    return Applied(upstream.then(chunked, *rest), "call Python in chunks")

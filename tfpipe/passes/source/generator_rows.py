@@ -8,7 +8,6 @@ end, and have no other state, unless `workers=` declares that its Python is inde
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -32,6 +31,7 @@ from tfpipe.pipeline.stages import (
 from tfpipe.rewriting.rewrite import NO_BRANCH, Applied, Outcome, Site, rewrite
 
 _MOST_BOXED, _MOST_STACKED, _LARGEST_ROW_BYTES = 32, 256, 64_000
+_MOST_CHUNK_BYTES = 1_000_000
 
 Row = list[Any]
 
@@ -61,6 +61,8 @@ def run(site: Site) -> Outcome:
         )
         return Applied(batches.then(*rest[1:]), "a generator's rows by the batch")
     numbers = static_bytes(each for each in specs if each.dtype != tf.string)
+    if any(isinstance(s, Interleave) or is_method(s, "unbatch") for s in rest[: rest.index(batch)]):
+        return None  # a batch may need only one item
     if (numbers or 0) > _LARGEST_ROW_BYTES or not _may_run_sooner(site):
         return None
     if all(each.shape.is_fully_defined() for each in specs):
@@ -70,7 +72,9 @@ def run(site: Site) -> Outcome:
         )
     else:
         rows = _boxed(generator, spec, min(size, _MOST_BOXED))
-    return Applied(rows.then(*rest), "a generator's rows by the batch")
+    return Applied(
+        rows.then(*rest), "a generator's rows by the batch", buffer_bytes=_MOST_CHUNK_BYTES
+    )
 
 
 def _may_run_sooner(site: Site) -> bool:
@@ -80,20 +84,47 @@ def _may_run_sooner(site: Site) -> bool:
     return is_read_ahead and NO_BRANCH.holds(site) and not later.has_state
 
 
-def _rows(elements: Iterable[Any], spec: Any) -> Iterator[Row]:
-    """Converted and checked as TensorFlow does it, and copied, since a buffer may be used again."""
-    flattened = python_calls.flattener(spec)
-    converters = list(map(_converter, datasets.flattened(spec)))
-    for element in elements:
+class _Chunks:
+    """Not a generator, which a bad row would end. TensorFlow goes on behind one."""
+
+    def __init__(self, elements: Iterable[Any], spec: Any, size: int, is_batch: bool) -> None:
+        """A batch loses the rows ahead of an error. Any other chunk gives them first."""
+        self._elements, self._spec, self._size, self._is_batch = (
+            iter(elements),
+            spec,
+            size,
+            is_batch,
+        )
+        self._flattened = python_calls.flattener(spec)
+        self._converters = list(map(_converter, datasets.flattened(spec)))
+        self._error: Exception | None = None
+
+    def __iter__(self) -> "_Chunks":
+        return self
+
+    def __next__(self) -> list[Row]:
+        chunk, held = list[Row](), 0
+        while not self._error and len(chunk) < self._size and held < _MOST_CHUNK_BYTES:
+            try:
+                chunk.append(self._row(next(self._elements)))
+            except Exception as error:  # or the end
+                self._error = error
+            else:
+                held += 0 if self._is_batch else sum(part.nbytes for part in chunk[-1])
+        is_end = isinstance(self._error, StopIteration)
+        if self._error and (not chunk or (self._is_batch and not is_end)):
+            raised, self._error = self._error, self._error if is_end else None
+            raise raised
+        return chunk
+
+    def _row(self, element: Any) -> Row:
+        """Converted and checked as TensorFlow does it, and copied, since a buffer may be reused."""
         try:
-            row = [
-                convert(part) for convert, part in zip(converters, flattened(element), strict=True)
-            ]
+            pairs = zip(self._converters, self._flattened(element), strict=True)
+            return [convert(part) for convert, part in pairs]
         except (TypeError, ValueError) as error:
-            raise TypeError(
-                f"`generator` yielded an element that did not match {spec}: {error}"
-            ) from error
-        yield row
+            said = f"`generator` yielded an element that did not match {self._spec}: {error}"
+            raise TypeError(said) from error
 
 
 def _converter(spec: tf.TensorSpec) -> Callable[[Any], Any]:
@@ -109,29 +140,15 @@ def _converter(spec: tf.TensorSpec) -> Callable[[Any], Any]:
     return converted
 
 
-def _chunks(rows: Iterator[Row], size: int, keeps_rows: bool) -> Iterator[list[Row]]:
-    """With `keeps_rows`, those ahead of an error are given before it is raised."""
-    while True:
-        chunk: list[Row] = []
-        try:
-            chunk.extend(islice(rows, size))
-        except Exception:
-            if chunk and keeps_rows:
-                yield chunk
-            raise
-        if chunk:
-            yield chunk
-        if len(chunk) < size:
-            return
-
-
 def _stacked(generator: Generator, spec: Any, size: int, made: Any, drops: bool | None) -> Pipeline:
     """`drops` is the batch's `drop_remainder`, or None if the rows are to be parted again."""
 
+    def stacked(chunk: list[Row]) -> Any:
+        return python_calls.packed_as(spec, list(map(_stack, zip(*chunk, strict=True))))
+
     def batches(*arguments: Any) -> Iterator[Any]:
-        for chunk in _chunks(_rows(generator.function(*arguments), spec), size, drops is None):
-            if len(chunk) == size or not drops:
-                yield python_calls.packed_as(spec, list(map(_stack, zip(*chunk, strict=True))))
+        chunks = _Chunks(generator.function(*arguments), spec, size, drops is not None)
+        return map(stacked, filter(lambda chunk: len(chunk) == size or not drops, chunks))
 
     return read(
         tf.data.Dataset.from_generator(batches, args=generator.arguments, output_signature=made)
@@ -145,13 +162,16 @@ def _stack(column: Sequence[Any]) -> Any:
 
 
 def _boxed(generator: Generator, spec: Any, size: int) -> Pipeline:
-    """Rows of different shapes cross side by side. The last fills up a short chunk."""
+    """Rows of different shapes cross side by side."""
     specs, count = datasets.flattened(spec), tf.TensorSpec([], tf.int32)
 
+    nothing = [np.zeros(0, each.dtype.as_numpy_dtype) for each in specs]
+
+    def filled(chunk: list[Row]) -> tuple[Any, ...]:
+        return len(chunk), *(part for row in chunk for part in row), *nothing * (size - len(chunk))
+
     def side_by_side(*arguments: Any) -> Iterator[Any]:
-        for chunk in _chunks(_rows(generator.function(*arguments), spec), size, True):
-            filled = chunk + chunk[-1:] * (size - len(chunk))
-            yield len(chunk), *(part for row in filled for part in row)
+        return map(filled, _Chunks(generator.function(*arguments), spec, size, False))
 
     made = count, *[tf.TensorSpec(None, each.dtype) for each in specs] * size
     source = tf.data.Dataset.from_generator(
