@@ -86,7 +86,7 @@ def measure(name: str, epochs: int) -> Gains:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.run_everyday", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="NAME")
-    parser.add_argument("--epochs", type=int, default=3, help="to time after the first")
+    parser.add_argument("--epochs", type=int, default=7, help="to time after the first")
     options = parser.parse_args()
     names = [n for n in in_new_process(_names) if any(part in n for part in options.parts or [""])]
     if not names:

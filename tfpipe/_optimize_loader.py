@@ -1,6 +1,7 @@
 """What `optimize` does with the rest of what `model.fit` takes: Keras's loaders, and arrays."""
 
 import operator
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -101,6 +102,10 @@ def _as_arrays(value: Any) -> Any:
     if isinstance(value, tuple | list):
         return tuple(map(_as_arrays, value))
     array = np.asarray(value)
+    if array.dtype == object and hasattr(value, "dtypes"):  # columns of several kinds of number
+        with suppress(TypeError, ValueError):
+            is_text = any(isinstance(cell, str) for cell in array[:1].flat)
+            array = array if is_text else array.astype(tf.keras.backend.floatx())
     is_series = array.ndim == 1 and hasattr(value, "to_frame")  # a column, as Keras has it
     return array[:, None] if is_series else array
 

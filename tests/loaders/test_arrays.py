@@ -1,5 +1,6 @@
 import keras
 import numpy as np
+import pandas as pd
 import pytest
 import tensorflow as tf
 
@@ -70,3 +71,19 @@ def test_bad_arrays_and_sizes():
         tfpipe.optimize(X, batch_size=0)
     with pytest.raises(ValueError, match="makes its own batches"):
         tfpipe.optimize(tf.data.Dataset.range(3), batch_size=2)
+
+
+def test_a_pass_keeps_its_order_across_validation_on_the_same_arrays():
+    model, data = _model(seen := []), tfpipe.optimize((X, X), batch_size=50)
+    marks = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda batch, logs: trained.extend(seen[-1])
+    )
+    trained = []
+    model.fit(data, epochs=5, steps_per_epoch=2, validation_data=data, callbacks=[marks], verbose=0)
+    assert sorted(trained) == X.ravel().tolist()
+
+
+def test_a_frame_with_several_kinds_of_number():
+    frame = pd.get_dummies(pd.DataFrame({"size": [1.5, 2], "kind": ["a", "b"]}))
+    ((x, y),) = tfpipe.optimize((frame, frame["size"]))
+    assert (x.dtype, x.tolist(), y.shape) == (np.float32, [[1.5, 1, 0], [2, 0, 1]], (2, 1))

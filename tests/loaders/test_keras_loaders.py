@@ -8,6 +8,7 @@ import sqlite3
 import sys
 import threading
 import time
+from typing import NamedTuple
 
 import keras
 import numpy as np
@@ -307,3 +308,86 @@ def test_a_bad_number_of_workers(workers):
     for data in (loader_of(numbered), tf.data.Dataset.range(3)):
         with pytest.raises(ValueError, match=f"workers={workers!r} is not"):
             tfpipe.optimize(data, workers=workers)
+
+
+def test_generators_that_keep_in_step_stay_so_and_others_come_apart():
+    def make(self, index):
+        return self.image.random(), self.mask.random(), self.other.random(2)[0]
+
+    held = {name: np.random.default_rng(1) for name in ("image", "mask", "other")}
+    for epoch in epochs(tfpipe.optimize(loader_of(make, **held), workers=2)):
+        assert all(image == mask != other for image, mask, other in epoch)
+
+
+def test_a_loader_that_fills_a_buffer_gets_no_threads(said):
+    def make(self, index):
+        self.buffer[:] = index
+        time.sleep(0.02)
+        return [self.buffer.copy()]
+
+    optimized = tfpipe.optimize(loader_of(make, work=int, buffer=np.zeros(1)), workers=2)
+    assert epochs(optimized, 1) == [[[[n]] for n in range(12)]] and "threads" not in said()
+
+
+class Pair(NamedTuple):
+    x: int
+
+    def scaled(self):
+        return self.x * SCALE
+
+
+def test_a_class_that_comes_back_is_not_changed(monkeypatch):
+    optimized = tfpipe.optimize(loader_of(lambda self, index: Pair(index)), workers=2)
+    first = optimized[3]
+    monkeypatch.setattr(sys.modules[__name__], "SCALE", 2)
+    assert type(first) is Pair and first.scaled() == 6
+
+
+def test_the_environment_and_a_module_that_the_call_imports_are_current(
+    tmp_path, monkeypatch, said
+):
+    def make(self, index):
+        import late_settings
+
+        return late_settings.LEVEL, int(os.environ["LEVEL"])
+
+    (tmp_path / "late_settings.py").write_text("LEVEL = 0")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setenv("LEVEL", "0")
+    optimized = tfpipe.optimize(loader_of(make), workers=2)
+    monkeypatch.setenv("LEVEL", "1")
+    sys.modules["late_settings"].LEVEL = 2
+    assert set(optimized) == {(2, 1)} and "2 processes" in said()
+
+
+@pytest.mark.parametrize("package", [keras, tf_keras])
+def test_a_callback_changes_the_first_epoch_too(package):
+    make = lambda self, index: (np.full([4, 3], self.level), np.zeros([4, 1]))  # noqa: E731
+    loader, (model, seen) = (
+        loader_of(make, package.utils.Sequence, level=0.0),
+        recording_model(package),
+    )
+    raising = package.callbacks.LambdaCallback(
+        on_train_begin=lambda _: setattr(loader, "level", 1.0)
+    )
+    model.fit(tfpipe.optimize(loader, workers=2), callbacks=[raising], verbose=0)
+    assert seen[-12:] == [1] * 12
+
+
+def test_a_seeded_run_repeats_when_an_epoch_is_a_part_of_a_pass():
+    def run(workers):
+        make = lambda self, index: (np.random.rand(4, 3) * 10**6, np.zeros([4, 1]))  # noqa: E731
+        loader, (model, seen) = loader_of(make), recording_model(keras)
+        loader.order = np.zeros(1)  # so that `on_epoch_end` draws nothing
+        keras.utils.set_random_seed(0)
+        model.fit(tfpipe.optimize(loader, workers=workers), epochs=6, steps_per_epoch=4, verbose=0)
+        return seen[-24:]
+
+    assert len(set(first := run(1))) == 24 and first == run(2)
+
+
+def test_a_fork_is_an_error_and_no_hang(monkeypatch):
+    optimized = tfpipe.optimize(loader_of(numbered), workers=2)
+    with monkeypatch.context() as patch, pytest.raises(RuntimeError, match="use_multiprocessing"):
+        patch.setattr(os, "getpid", lambda: 1)  # a real fork of TensorFlow's threads may hang
+        optimized[0]

@@ -7,10 +7,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from tfpipe.loaders import seeds
+from tfpipe.loaders.packing import pickled_answer
+from tfpipe.loaders.seeds import Seeding
 from tfpipe.loaders.stand_ins import TryAgain
 
 Call = tuple[int, Sequence[Any]]  # its place in the epoch, and its arguments
@@ -46,7 +47,7 @@ class Failure:
 
     def portable(self) -> "Failure":
         try:
-            pickle.loads(cloudpickle.dumps(self.error))
+            pickle.loads(pickled_answer(self.error))
         except Exception:
             return Failure(RuntimeError(self.summary), self.traceback)
         return self
@@ -57,21 +58,20 @@ class Job:
     function: Callable[..., Any]
     generators: Sequence[seeds.Generator]
 
-    def run(self, calls: Sequence[Call], of_epoch: bytes | None, copying: bool = True) -> list[Any]:
-        """With `of_epoch`, each is seeded. A function may fill one buffer again and again."""
+    def run(self, calls: Sequence[Call], seeding: Seeding, copying: bool = True) -> list[Any]:
+        """`copying`, since a function may fill one buffer again and again."""
         results = []
         for index, arguments in calls:
-            result = self._call(index, arguments, of_epoch)
+            result = self._call(index, arguments, seeding)
             results.append(copied(result) if copying else result)
         return results
 
-    def _call(self, index: int, arguments: Sequence[Any], of_epoch: bytes | None) -> Any:
-        if of_epoch is not None:
-            seeds.set_for_call(self.generators, of_epoch, index)
+    def _call(self, index: int, arguments: Sequence[Any], seeding: Seeding) -> Any:
+        seeding.set_for_call(self.generators, index)
         try:
             return self.function(*arguments)
         except TryAgain:
-            return self._call(index, arguments, of_epoch)
+            return self._call(index, arguments, seeding)
         except (Exception, SystemExit) as error:
             own = error.__traceback__
             return Failure.of(error.with_traceback(own and own.tb_next))

@@ -33,6 +33,7 @@ class Choice:
     way: Way | None = None  # until it has been measured
     held_bytes: int = 0
     drawn: frozenset[int] = frozenset()
+    teams: tuple[int, ...] = ()
     warning: str | None = None
 
     def __str__(self) -> str:
@@ -87,6 +88,7 @@ def _within(buffer_bytes: int, found: Trial, workers: int, task_sizes: range | N
         ahead,
         held_bytes=_COPIES * found.size * size * ahead,
         drawn=found.drawn,
+        teams=found.seeding.teams,
         warning=None if found.repeats else _UNSEEDED,
     )
 
@@ -114,7 +116,7 @@ def _started(packed: Packed, found: Trial, workers: int) -> Processes | str:
 
 
 def _difference(pool: Processes, found: Trial) -> str | None:
-    first = pool.run_on(0, found.calls, trial.SEEDS)
+    first = pool.run_on(0, found.calls, found.seeding)
     for result, expected in zip(first, found.results, strict=True):
         if isinstance(result, Failure) and not isinstance(expected, Failure):
             return f"it fails in one, with {result.summary}"
@@ -123,7 +125,7 @@ def _difference(pool: Processes, found: Trial) -> str | None:
             "it gives other results in one; if it hashes text or walks a set, set PYTHONHASHSEED "
             "for the job"
         )
-    if not found.repeats and trial.same(first, pool.run_on(1, found.calls, trial.SEEDS)):
+    if not found.repeats and trial.same(first, pool.run_on(1, found.calls, found.seeding)):
         return (
             "its results depend on earlier calls, or on a generator that cannot be seeded, and "
             "its copies would repeat each other"

@@ -1,10 +1,13 @@
 """The loaders that `optimize` returns. Each is of the class that the user's Keras takes."""
 
 import functools
+import inspect
 import itertools
 import operator
 import sys
-from collections.abc import Callable, Iterator, Sequence
+import warnings
+from collections.abc import Callable, Iterator
+from types import FrameType
 from typing import Any
 
 import numpy as np
@@ -12,12 +15,13 @@ import numpy as np
 from tfpipe.loaders import orders
 from tfpipe.loaders.read_ahead import ReadAhead, length_of
 
-_PACKAGES = ("keras", "tf_keras")
+_PASSES_AT_ONCE = 4  # as when it serves for validation too
+_NOT_MIXED = "With Keras's own workers, only the batches are shuffled, and not their examples."
 _KERAS_OWN = {"workers", "use_multiprocessing", "max_queue_size"}
 
 
 def base_of(value: object) -> type | None:
-    packages = filter(None, map(sys.modules.get, _PACKAGES))
+    packages = filter(None, map(sys.modules.get, orders.KERAS_PACKAGES))
     bases = (package.utils.Sequence for package in packages)
     return next((base for base in bases if isinstance(value, base)), None)
 
@@ -61,12 +65,15 @@ class _OptimizedLoader:
     def __getattr__(self, name: str) -> Any:
         if name.startswith("_"):
             raise AttributeError(name)
-        return getattr(self._loader, name)
+        found = getattr(self._loader, name)
+        if not inspect.ismethod(found):
+            return found
+        return lambda *given, **named: self._ahead.changing(lambda: found(*given, **named))
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name.lstrip("_") in _KERAS_OWN:
             return super().__setattr__(name, value)
-        self._between_epochs(lambda: setattr(self._loader, name, value))
+        self._ahead.changing(lambda: setattr(self._loader, name, value))
 
     def __len__(self) -> int:
         length = length_of(self._loader)
@@ -85,21 +92,20 @@ class _OptimizedLoader:
         return self._ahead.get(operator.index(index), sys._getframe(1))
 
     def __iter__(self) -> Iterator[Any]:
-        self._ahead.end_epoch()
+        self._ahead.end_pass()
         length = self.num_batches
         for index in itertools.count() if length is None else range(length):
             yield self[index]
 
+    def __next__(self) -> Any:
+        """For ImageDataGenerator's iterators."""
+        return self._ahead.changing(lambda: next(self._loader))
+
     def on_epoch_begin(self) -> None:
-        self._between_epochs(getattr(self._loader, "on_epoch_begin", lambda: None))
+        self._ahead.changing(getattr(self._loader, "on_epoch_begin", lambda: None), ends_epoch=True)
 
     def on_epoch_end(self) -> None:
-        self._between_epochs(self._loader.on_epoch_end)
-
-    def _between_epochs(self, change: Callable[[], object]) -> None:
-        with self._ahead.lock:
-            self._ahead.end_epoch()
-            change()
+        self._ahead.changing(self._loader.on_epoch_end, ends_epoch=True)
 
 
 class _OptimizedArrays:
@@ -108,8 +114,7 @@ class _OptimizedArrays:
     def __init__(self, gather: Callable[[Any], Any], rows: int, size: int) -> None:
         super().__init__()
         self._gather, self._rows, self._size = gather, rows, size
-        self._caller: object = None
-        self._mixed: Any = None
+        self._order_for = functools.lru_cache(_PASSES_AT_ONCE)(self._new_order)
 
     def __len__(self) -> int:
         return -(-self._rows // self._size)
@@ -117,14 +122,10 @@ class _OptimizedArrays:
     def __getitem__(self, index: int) -> Any:
         start = range(len(self))[index] * self._size
         caller, part = sys._getframe(1), slice(start, start + self._size)
-        if caller.f_globals.get("__name__", "").partition(".")[0] not in _PACKAGES:
-            return self._gather(part)
-        if caller is not self._caller:  # each epoch has a generator of its own
-            is_shuffled = _is_shuffled(orders.held_by(caller, len(self)))
-            self._caller = caller
-            self._mixed = np.random.permutation(self._rows) if is_shuffled else None
-        return self._gather(part if self._mixed is None else self._mixed[part])
+        if orders.is_keras(caller) and caller.f_code.co_name == "get_index":
+            warnings.warn(_NOT_MIXED, stacklevel=1)
+        order = self._order_for(caller) if orders.is_a_pass(caller) else None
+        return self._gather(part if order is None else order[part])
 
-
-def _is_shuffled(order: Sequence[int] | None) -> bool:
-    return order is not None and list(order) != sorted(order)
+    def _new_order(self, caller: FrameType) -> Any:
+        return np.random.permutation(self._rows) if orders.is_shuffled(caller) else None

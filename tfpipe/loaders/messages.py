@@ -13,10 +13,10 @@ from io import FileIO
 from multiprocessing.connection import Connection
 from typing import Any
 
-import cloudpickle
 import numpy as np
 
 from tfpipe.loaders import shared
+from tfpipe.loaders.packing import pickled_answer
 
 _LEAST_SHARED_BYTES = 16_000
 _SPARE_BYTES = 32_000_000  # a batch that is made of many answers frees them all at once
@@ -97,7 +97,7 @@ class Line:
             large.append(shared.as_bytes(buffer))
             return False
 
-        small = cloudpickle.dumps(message, 5, is_small)
+        small = pickled_answer(message, is_small)
         self._connection.send((small, shared.write(tray.file, large) if large else []))
 
 

@@ -4,6 +4,7 @@ The user's own modules go by value. A worker that imported them would run their 
 and would miss whatever the script has changed in them since.
 """
 
+import dis
 import functools
 import gc
 import io
@@ -12,6 +13,7 @@ import pickle
 import sys
 import threading
 import types
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -27,7 +29,10 @@ _SLOW_TO_IMPORT = {"tensorflow", "keras", "tf_keras"}
 _RUN_BETWEEN_CALLS = {"__init__", "on_epoch_begin", "on_epoch_end"}
 _LOCKS = {type(threading.Lock()): "Lock", type(threading.RLock()): "RLock"}
 _CACHED_FUNCTION = type(functools.cache(len))
+_LARGEST_BATCH_BYTES = 200_000_000
+_IMPORTS = dis.opmap["IMPORT_NAME"]
 
+_sent_classes: dict[tuple[str, str], type] = {}
 _registering = threading.Lock()
 
 
@@ -41,11 +46,36 @@ class Packed:
         try:
             with _by_value():
                 pickler.dump(value)
+                pickler.dump_imported()
         except Exception as error:
             pickler.problem = pickler.problem or f"{type(error).__name__}: {error}"
         self.pickled, self.problem = file.getvalue(), pickler.problem
         self.generators = [*seeds.GLOBALS, *pickler.generators]
         self.may_draw = pickler.names_chance or bool(pickler.generators)
+
+    def checksum(self) -> list[int]:
+        """It leaves out arrays that are too large to be a batch."""
+        parts = [memoryview(self.pickled), *(buffer.raw() for buffer in self.buffers)]
+        return [zlib.crc32(part) for part in parts if len(part) <= _LARGEST_BATCH_BYTES]
+
+
+def pickled_answer(answer: object, buffer_callback: Callable[[Any], bool] | None = None) -> bytes:
+    _AnswerPickler(file := io.BytesIO(), 5, buffer_callback).dump(answer)
+    return file.getvalue()
+
+
+class _AnswerPickler(cloudpickle.Pickler):
+    """A class that came back by value would have its methods replaced by the worker's copies."""
+
+    def reducer_override(self, value: Any) -> Any:
+        name = (value.__module__, value.__qualname__) if isinstance(value, type) else None
+        if name and _sent_classes.get(name) is value:
+            return _sent_class, name
+        return super().reducer_override(value)
+
+
+def _sent_class(module: str, name: str) -> type:
+    return _sent_classes[module, name]
 
 
 def _is_users(module: object) -> bool:
@@ -75,6 +105,19 @@ class _Pickler(cloudpickle.Pickler):
         self.names_chance = False
         self.problem: str | None = None
         self._closed_over: dict[int, str] = {}
+        self._imported: list[str] = []  # inside functions
+
+    def dump_imported(self) -> None:
+        """The user's modules among them, in rounds, of which the last is empty."""
+        done: set[str] = set()
+        while True:
+            paths = (name.split(".") for name in self._imported)
+            names = {".".join(path[: n + 1]) for path in paths for n in range(len(path))} - done
+            modules = {n: sys.modules[n] for n in sorted(names) if _is_users(sys.modules.get(n))}
+            done |= names
+            self.dump(modules)
+            if not modules:
+                return
 
     def reducer_override(self, value: Any) -> Any:
         self._note(value)
@@ -97,6 +140,11 @@ class _Pickler(cloudpickle.Pickler):
             self.generators.append(value)
         elif isinstance(value, types.CodeType) and value.co_name not in _RUN_BETWEEN_CALLS:
             self.names_chance |= any("rand" in name.lower() for name in value.co_names)
+            if _IMPORTS in value.co_code[::2]:
+                steps = dis.get_instructions(value)
+                self._imported += (step.argval for step in steps if step.opcode == _IMPORTS)
+        elif isinstance(value, type) and _is_by_value(value):
+            _sent_classes[value.__module__, value.__qualname__] = value
         elif isinstance(value, types.FunctionType):
             cells = map(id, value.__closure__ or ())
             self._closed_over.update(zip(cells, value.__code__.co_freevars, strict=True))
@@ -125,7 +173,7 @@ def _special(value: Any) -> tuple[Any, ...] | None:
             kept = {
                 k: v
                 for k, v in vars(value).items()
-                if not (k[:2] == k[-2:] == "__") or k == "__file__"
+                if not (k[:2] == k[-2:] == "__") or k in ("__file__", "__path__")
             }
             return types.ModuleType, (value.__name__,), kept
         is_slow = value.__name__.partition(".")[0] in _SLOW_TO_IMPORT
@@ -140,6 +188,8 @@ def _special(value: Any) -> tuple[Any, ...] | None:
         return tuple, ()  # left on the function by TensorFlow, and never used
     if kind is types.FunctionType and value.__code__.co_qualname.startswith("do_not_convert."):
         return _same, (value.__wrapped__,)
+    if kind is types.GeneratorType and value.__qualname__ == "Iterator._flow_index":
+        return tuple, ()  # ImageDataGenerator's iterators use it only for `next`
     if kind in _LOCKS:
         return _lock, (_LOCKS[kind],)
     if kind is _CACHED_FUNCTION and _is_by_value(value.__wrapped__):
@@ -152,8 +202,10 @@ def _special(value: Any) -> tuple[Any, ...] | None:
     return None if place is None else (_global_generator, (place,))
 
 
-def _is_by_value(function: Any) -> bool:
-    return function.__module__ == "__main__" or _is_users(sys.modules.get(function.__module__))
+def _is_by_value(made: Any) -> bool:
+    """In a worker, the user's modules may be absent."""
+    module = sys.modules.get(made.__module__)
+    return module is None or made.__module__ == "__main__" or _is_users(module)
 
 
 def _array(array: Any) -> tuple[Any, ...] | None:

@@ -18,16 +18,13 @@ from tfpipe.loaders import worker
 from tfpipe.loaders.calls import Call
 from tfpipe.loaders.messages import Line, Trays
 from tfpipe.loaders.packing import Packed
-from tfpipe.loaders.snapshot import Snapshot
+from tfpipe.loaders.seeds import Seeding
+from tfpipe.loaders.snapshot import Snapshot, environment
 
 SLOTS = 2  # for each worker, so that its next task is there when it ends one
 SET_UP: list[Callable[[], None]] = []  # each is pickled, and called first in a new worker
 
 _START = str(Path(__file__).with_name("start.py"))
-_THREAD_COUNTS = (
-    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
-    *("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
-)
 
 
 class WorkerDied(RuntimeError):
@@ -59,12 +56,11 @@ class Processes:
         ours, theirs = zip(*(socket.socketpair() for _ in range(1 + SLOTS)), strict=True)
         descriptors = [end.fileno() for end in theirs]
         numbers = " ".join(map(str, [os.getpid(), *descriptors]))
-        own = {"CUDA_VISIBLE_DEVICES": "", "NO_ALBUMENTATIONS_UPDATE": "1"}
         process = subprocess.Popen(
             [sys.executable, "-uP", _START, numbers, *map(os.fspath, sys.path)],
             stdin=subprocess.PIPE,
             pass_fds=descriptors,
-            env=os.environ | dict.fromkeys(_THREAD_COUNTS, "1") | own,
+            env=environment(),
             process_group=0,  # Ctrl-C is the trainer's to handle
         )
         self._started.append(process)
@@ -88,16 +84,16 @@ class Processes:
                 socket.send_fds(control, [message], [file.fileno() for file in snapshot.files])
         self._version += 1
 
-    def run(self, calls: Sequence[Call], of_epoch: bytes, draws: bool) -> list[Any]:
+    def run(self, calls: Sequence[Call], seeding: Seeding) -> list[Any]:
         slot = self._free.get()
         try:
-            return self._ask(slot, calls, of_epoch, draws)
+            return self._ask(slot, calls, seeding)
         finally:
             self._free.put(slot)
 
-    def run_on(self, place: int, calls: Sequence[Call], of_epoch: bytes) -> list[Any]:
+    def run_on(self, place: int, calls: Sequence[Call], seeding: Seeding) -> list[Any]:
         """For a trial, while nothing else runs."""
-        return self._ask(self._slots[place][0], calls, of_epoch, True)
+        return self._ask(self._slots[place][0], calls, seeding)
 
     def _ask(self, slot: _Slot, *task: Any) -> list[Any]:
         try:

@@ -2,10 +2,11 @@
 
 import functools
 import operator
+import os
 import queue
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from concurrent.futures import Future, wait
 from itertools import filterfalse, islice
 from types import FrameType
@@ -29,7 +30,7 @@ def length_of(loader: Any) -> int | None:
 
 
 class ReadAhead:
-    """An epoch begins with the first batch after `end_epoch`, or one that is asked for again."""
+    """New seeds come with each pass over the batches, which may outlast one of `fit`'s epochs."""
 
     def __init__(self, loader: Any, workers: int, buffer_bytes: int) -> None:
         self._loader, self._length = loader, length_of(loader)
@@ -42,7 +43,9 @@ class ReadAhead:
         self._dropped: list[Future[Any]] = []
         self._served: set[int] = set()
         self._last: int | None = None
-        self._misses = 0
+        self._misses, self._process = 0, os.getpid()
+        self._pass: FrameType | None = None  # Keras's generator, if it is what asks
+        self._is_stale = self._has_epoch_ended = False
         self._coming: Iterator[int] = iter(())
         self.lock = threading.RLock()
         self._tasks, choice = _Tasks(), self.runner.choice
@@ -53,11 +56,14 @@ class ReadAhead:
         weakref.finalize(self, _stop, self._tasks, count, self.runner)
 
     def get(self, index: int, caller: FrameType) -> Any:
+        if os.getpid() != self._process:
+            raise RuntimeError(
+                "A loader from tfpipe.optimize has workers of its own, and cannot be used in a "
+                "forked process. Remove use_multiprocessing and workers from the call of fit."
+            )
         with self.lock:
-            if index in self._served:
-                self.end_epoch()
-            if self._seeds is None:
-                self._length, self._seeds = length_of(self._loader), self.runner.begin_epoch()
+            self._catch_up(index, caller)
+            assert self._seeds is not None
             if index < 0 or (self._length is not None and index >= self._length):
                 return self._loader[index]
             self._served.add(index)
@@ -68,6 +74,18 @@ class ReadAhead:
         if isinstance(result, Failure):
             raise result.raised(f"Batch {index} of {self.runner.name}")
         return result
+
+    def _catch_up(self, index: int, caller: FrameType) -> None:
+        of_keras = caller if orders.is_a_pass(caller) else None
+        is_new = of_keras is not self._pass if of_keras else self._has_epoch_ended
+        if is_new or index in self._served:
+            self.end_pass()
+        if self._seeds is None:
+            self._length, self._seeds = length_of(self._loader), self.runner.begin_epoch()
+        elif self._is_stale:
+            self._length = length_of(self._loader)
+            self.runner.send_state()
+        self._pass, self._is_stale, self._has_epoch_ended = of_keras, False, False
 
     def _awaited(self, index: int, caller: FrameType) -> Any:
         if index != next(iter(self._pending), None):
@@ -103,12 +121,19 @@ class ReadAhead:
         self._dropped = [f for f in (*self._dropped, *running) if not f.done()]
         self._pending = {}
 
-    def end_epoch(self) -> None:
-        """No call is at work afterwards, so the loader may be changed."""
+    def changing(self, change: Callable[[], Any], ends_epoch: bool = False) -> Any:
+        """No call is at work while it runs, and the workers are then shown the loader again."""
         with self.lock:
             self._drop_pending()
             wait(self._dropped)
-            self._seeds, self._last, self._served, self._misses = None, None, set(), 0
+            self._is_stale, self._last = True, None
+            self._has_epoch_ended |= ends_epoch
+            return change()
+
+    def end_pass(self) -> None:
+        with self.lock:
+            self.changing(lambda: None)
+            self._seeds, self._served, self._misses = None, set(), 0
 
 
 def _serve(tasks: _Tasks, runner: Runner) -> None:

@@ -15,6 +15,7 @@ from tfpipe.loaders.calls import Call, Job
 from tfpipe.loaders.choice import Choice, Way
 from tfpipe.loaders.packing import Packed
 from tfpipe.loaders.processes import SLOTS, Processes, WorkerDied
+from tfpipe.loaders.seeds import Seeding
 
 MOST_IN_A_TASK, _UNMEASURED_TASK = 64, 8
 _LAST_CALLS_S, _QUIET_S = 2, 0.05
@@ -58,15 +59,21 @@ class Runner:
         return packed
 
     def begin_epoch(self) -> bytes:
-        """Shows the workers the function's state as it is now, and returns the epoch's seeds."""
-        with self._lock, self._turns:  # since a call on one thread borrows the generators
+        """Returns its seeds."""
+        with self._lock:
+            self.send_state()
+            with self._turns:  # since a call on one thread borrows the generators
+                self._epochs += 1
+                generators, drawn = self._job.generators, self.choice.drawn
+                return seeds.for_epoch(generators, drawn, self._salt, self._epochs)
+
+    def send_state(self) -> None:
+        """Shows the workers what the function holds, as it is now."""
+        with self._lock, self._turns:
             is_needed = self._may_draw or self.choice.way in (None, Way.PROCESSES)
             packed = self._pack() if is_needed else None
             if packed and self.choice.way is Way.PROCESSES and not self.is_ending:
                 self._send(packed)
-            self._epochs += 1
-            generators, drawn = self._job.generators, self.choice.drawn
-            return seeds.for_epoch(generators, drawn, self._salt, self._epochs)
 
     def _send(self, packed: Packed) -> None:
         if packed.problem:
@@ -91,15 +98,16 @@ class Runner:
             if self.is_ending:
                 raise RuntimeError("the program is ending")
             self._prepare_late(calls)
+            seeding = Seeding(of_epoch, self.choice.teams, is_whole=bool(self.choice.drawn))
             if pool := self._pool:
                 try:
-                    return pool.run(calls, of_epoch, bool(self.choice.drawn))
+                    return pool.run(calls, seeding)
                 except WorkerDied as error:
                     said = f"{error}, with {_places(calls)} of {self.name} still to do"
                     if self.is_ending or not may_lose_errors:
                         raise WorkerDied(said) from None
                     _log.warning("tfpipe: %s; the trainer does that work", said)
-            return self._run_here(calls, of_epoch)
+            return self._run_here(calls, seeding)
         finally:
             self.at_work.discard(threading.get_ident())
 
@@ -114,13 +122,13 @@ class Runner:
                 if self.choice.warning:
                     _log.warning("tfpipe: %s: %s", self.name, self.choice.warning)
 
-    def _run_here(self, calls: Sequence[Call], of_epoch: bytes) -> list[Any]:
+    def _run_here(self, calls: Sequence[Call], seeding: Seeding) -> list[Any]:
         with self._turns:
             job = self._job
             if self.choice.way is Way.THREADS or not (self._may_draw or self.choice.drawn):
-                return job.run(calls, None)
+                return job.run(calls, seeding)
             with seeds.borrowed(job.generators):
-                return job.run(calls, of_epoch)
+                return job.run(calls, replace(seeding, is_whole=True))
 
     def close(self) -> None:
         """The next epoch would start its processes again."""

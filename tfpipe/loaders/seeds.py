@@ -7,8 +7,10 @@ generators that it draws from were seeded, whether or not the others were.
 import hashlib
 import json
 import random
+import sys
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -62,20 +64,36 @@ def for_epoch(
     return found
 
 
-def set_for_call(generators: Sequence[Generator], of_epoch: bytes, index: int) -> None:
-    for place, generator in enumerate(generators):
-        seed = _hashed(of_epoch[place * _SEED_BYTES :][:_SEED_BYTES] or of_epoch, place, index)
-        if isinstance(generator, random.Random):
-            generator.seed(int.from_bytes(seed))
-        elif isinstance(generator, np.random.RandomState):
-            generator.seed(np.frombuffer(seed, np.uint32))
-        elif (
-            type(bits := generator.bit_generator) is np.random.PCG64
-        ):  # a tenth of a new one's cost
-            start: Any = {"state": int.from_bytes(seed), "inc": int.from_bytes(seed, "little") | 1}
-            bits.state = {"bit_generator": "PCG64", "state": start, "has_uint32": 0, "uinteger": 0}
-        else:
-            bits.state = type(bits)(int.from_bytes(seed)).state
+@dataclass(frozen=True)
+class Seeding:
+    """Generators that keep in step, as for an image and its mask, share a team and so a seed."""
+
+    of_epoch: bytes
+    teams: tuple[int, ...]
+    is_whole: bool = True  # if not, only what each thread has for itself is seeded
+
+    def set_for_call(self, generators: Sequence[Generator], index: int) -> None:
+        if opencv := sys.modules.get("cv2"):  # it follows NumPy's
+            opencv.setRNGSeed(int.from_bytes(self._seed(1, ~index)[:4], signed=True))
+        for place, generator in enumerate(generators if self.is_whole else ()):
+            _set(generator, self._seed(place, index))
+
+    def _seed(self, place: int, index: int) -> bytes:
+        own = self.of_epoch[place * _SEED_BYTES :][:_SEED_BYTES] or self.of_epoch
+        return _hashed(own, self.teams[place] if place < len(self.teams) else place, index)
+
+
+def _set(generator: Generator, seed: bytes) -> None:
+    if isinstance(generator, random.Random):
+        generator.seed(int.from_bytes(seed))
+    elif isinstance(generator, np.random.RandomState):
+        generator.seed(np.frombuffer(seed, np.uint32))
+    elif type(bits := generator.bit_generator) is np.random.PCG64:
+        # A new one would cost ten times as much.
+        start: Any = {"state": int.from_bytes(seed), "inc": int.from_bytes(seed, "little") | 1}
+        bits.state = {"bit_generator": "PCG64", "state": start, "has_uint32": 0, "uinteger": 0}
+    else:
+        bits.state = type(bits)(int.from_bytes(seed)).state
 
 
 def _hashed(source: bytes, *numbers: int) -> bytes:

@@ -3,9 +3,10 @@
 import importlib
 import os
 import pickle
+import random
 import sys
 from collections.abc import Callable, Sequence
-from io import FileIO
+from io import BytesIO, FileIO
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,15 @@ from tfpipe.loaders.packing import Packed
 _BULKY_BYTES, _COMPARED_BYTES = 1_000_000, 1_000_000
 # Scripts set these, and a worker's own import of the library would not have them.
 _SETTINGS = [("PIL.ImageFile", "LOAD_TRUNCATED_IMAGES"), ("PIL.Image", "MAX_IMAGE_PIXELS")]
+_THREAD_COUNTS = (
+    *("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "OPENCV_FOR_THREADS_NUM"),
+    *("TF_NUM_INTRAOP_THREADS", "TF_NUM_INTEROP_THREADS"),
+)
+
+
+def environment() -> dict[str, str]:
+    own = {"CUDA_VISIBLE_DEVICES": "", "NO_ALBUMENTATIONS_UPDATE": "1"}
+    return {**os.environ, **dict.fromkeys(_THREAD_COUNTS, "1"), **own}
 
 
 class Snapshot:
@@ -32,7 +42,7 @@ class Snapshot:
         ]
         self.files = shared.new_file(), shared.new_file(), self._bulk.file
         sizes = shared.write(self.files[1], small)
-        contents = sizes, self._bulk.sizes, is_bulky, sys.path, os.getcwd(), settings
+        contents = sizes, self._bulk.sizes, is_bulky, sys.path, os.getcwd(), environment(), settings
         shared.write(self.files[0], [shared.as_bytes(pickle.dumps(contents))])
 
 
@@ -58,13 +68,21 @@ def bytes_for(packed: Packed, workers: int) -> int:
 
 def load(files: Sequence[FileIO]) -> Callable[..., Any]:
     (contents,) = shared.mapped(files[0], [os.fstat(files[0].fileno()).st_size])
-    sizes, bulk_sizes, is_bulky, sys.path[:], folder, settings = pickle.loads(contents.data)
-    os.chdir(folder)
-    small, bulky = iter(shared.mapped(files[1], sizes)), iter(shared.mapped(files[2], bulk_sizes))
-    pickled = next(small)
-    function: Callable[..., Any] = pickle.loads(
-        pickled.data, buffers=[next(bulky if each else small) for each in is_bulky]
+    sizes, bulk_sizes, is_bulky, sys.path[:], folder, variables, settings = pickle.loads(
+        contents.data
     )
+    os.chdir(folder)
+    os.environ.clear()
+    os.environ.update(variables)
+    # What takes a seed as it is unpickled, as a Keras layer does, must differ between workers.
+    random.seed()
+    np.random.seed()
+    small, bulky = iter(shared.mapped(files[1], sizes)), iter(shared.mapped(files[2], bulk_sizes))
+    pickled = BytesIO(next(small).data)
+    stream = pickle.Unpickler(pickled, buffers=[next(bulky if b else small) for b in is_bulky])
+    function: Callable[..., Any] = stream.load()
+    while imported := stream.load():
+        sys.modules.update(imported)
     for module, name, value in settings:
         setattr(importlib.import_module(module), name, value)
     return function

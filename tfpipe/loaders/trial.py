@@ -4,7 +4,7 @@ import itertools
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,9 @@ import numpy as np
 from tfpipe.hardware import limits
 from tfpipe.loaders import seeds
 from tfpipe.loaders.calls import Call, Failure, Job
+from tfpipe.loaders.packing import Packed
+from tfpipe.loaders.seeds import Seeding
 
-SEEDS = b"any"
 _SERIAL_S, _LEAST_CALLS, _THREADED_S = 0.1, 2, 0.15
 
 
@@ -21,6 +22,7 @@ _SERIAL_S, _LEAST_CALLS, _THREADED_S = 0.1, 2, 0.15
 class Trial:
     calls: list[Call]
     results: list[Any]
+    seeding: Seeding  # of those results
     drawn: frozenset[int]  # the places of the generators that they drew from
     repeats: bool  # the same seeds gave the same results
     seconds: float  # for one call
@@ -29,40 +31,48 @@ class Trial:
 
 
 def of(job: Job, samples: Sequence[Call]) -> Trial:
-    calls, results, drawn = list[Call](), list[Any](), set[int]()
+    calls, of_epoch = list[Call](), seeds.for_epoch(job.generators, (), -1, 0)
     with seeds.borrowed(job.generators):
-        job.run(samples[:1], SEEDS)  # the first call may import or open something
+        # First on the user's own numbers, since a call may set something up from them.
+        before, unseeded = job.states(), Seeding(of_epoch, (), is_whole=False)
+        job.run(samples[:1], unseeded)  # it may import or open something
         start = time.perf_counter()
         for call in samples:
-            seeds.set_for_call(job.generators, SEEDS, call[0])
-            before = job.states()
             calls.append(call)
-            results += job.run([call], SEEDS)
-            pairs = enumerate(zip(before, job.states(), strict=True))
-            drawn.update(place for place, (old, new) in pairs if old != new)
+            job.run([call], unseeded)
             if len(calls) >= _LEAST_CALLS and time.perf_counter() - start > _SERIAL_S:
                 break
+        courses = list(zip(before, job.states(), strict=True))
+        drawn = frozenset(place for place, (old, new) in enumerate(courses) if old != new)
+        seeding = Seeding(of_epoch, tuple(map(courses.index, courses)))
+        results = job.run(calls, seeding)
         start, cpu = time.perf_counter(), time.thread_time()
-        again = job.run(calls, SEEDS if drawn else None)
+        again = job.run(calls, replace(seeding, is_whole=bool(drawn)))
         seconds, cpu_s = time.perf_counter() - start, time.thread_time() - cpu
     size = max(_size(pair) for pair in zip(calls, results, strict=True))
     repeats, count = same(results, again), len(calls)
-    return Trial(calls, results, frozenset(drawn), repeats, seconds / count, cpu_s / count, size)
+    return Trial(calls, results, seeding, drawn, repeats, seconds / count, cpu_s / count, size)
 
 
 def worth_of_threads(job: Job, trial: Trial, workers: int) -> float:
-    """Their gain as a share of what the cores allow. 0 if they give other results."""
+    """Their gain as a share of what the cores allow. 0 if they could disturb each other."""
+    unseeded = replace(trial.seeding, is_whole=False)
+    held = Packed(job.function).checksum()
+    job.run(trial.calls[:1], unseeded)
+    if Packed(job.function).checksum() != held:  # as when it fills a buffer of its own
+        return 0.0
     most = min(workers, limits.cores() * trial.seconds / max(trial.cpu_s, 1e-9))
     count = max(1, round(_THREADED_S / trial.seconds * most / workers))
-    calls, expected = (
-        list(itertools.islice(itertools.cycle(each), count))
-        for each in (trial.calls, trial.results)
-    )
+
+    def share(thread: int, every: list[Any]) -> list[Any]:
+        return list(itertools.islice(itertools.cycle(every), thread, thread + count))
+
     start = time.perf_counter()
     with ThreadPoolExecutor(workers) as pool:
-        made = list(pool.map(lambda _: job.run(calls, None), range(workers)))
+        made = list(pool.map(lambda n: job.run(share(n, trial.calls), unseeded), range(workers)))
     gain = workers * count * trial.seconds / (time.perf_counter() - start)
-    return gain / most if all(same(each, expected) for each in made) else 0.0
+    expected = [share(thread, trial.results) for thread in range(workers)]
+    return gain / most if same(made, expected) else 0.0
 
 
 def same(a: Any, b: Any) -> bool:

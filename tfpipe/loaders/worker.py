@@ -5,6 +5,7 @@ import socket
 import threading
 import time
 from collections.abc import Sequence
+from dataclasses import replace
 from io import FileIO
 from multiprocessing.connection import wait
 from typing import Any
@@ -14,6 +15,7 @@ from tfpipe.loaders import snapshot
 from tfpipe.loaders.calls import Call, Failure, Job
 from tfpipe.loaders.messages import Line, Tray
 from tfpipe.loaders.packing import Packed
+from tfpipe.loaders.seeds import Seeding
 
 VERSION_BYTES = 8
 _LOOK_S = 0.2
@@ -39,19 +41,17 @@ class _Worker:
         for file in files:
             file.close()
 
-    def answer(
-        self, version: int, calls: Sequence[Call], of_epoch: bytes, draws: bool
-    ) -> list[Any]:
+    def answer(self, version: int, calls: Sequence[Call], seeding: Seeding) -> list[Any]:
         while self._version < version:
             self.load_next()
         if not isinstance(job := self._job, Job):
             return [job] * len(calls)
-        if not (draws or self._draws):  # seeding takes as long as a light call
-            before, results = job.states(), job.run(calls, None, len(calls) > 1)
+        if not (seeding.is_whole or self._draws):  # seeding takes as long as a light call
+            before, results = job.states(), job.run(calls, seeding, len(calls) > 1)
             if job.states() == before:
                 return results
             self._draws = True
-        return job.run(calls, of_epoch, len(calls) > 1)
+        return job.run(calls, replace(seeding, is_whole=True), len(calls) > 1)
 
 
 def main(trainer: int, *descriptors: int) -> None:
