@@ -180,10 +180,21 @@ def test_the_ops_fill_the_rows_that_a_kernel_refuses():
 
 
 def test_a_result_of_half_floats():
-    _same(lambda: _resized().map(lambda x: tf.cast(x, tf.float16)).batch(4), True, "kernel loop")
+    def halved(x):
+        return tf.cast(tf.image.resize(x, [64, 64]), tf.float16)
+
+    _same(lambda: _resized().map(halved).batch(4), True, "kernel loop")
 
 
 def test_optimizing_twice():
     twice = tfpipe.optimize(tfpipe.optimize(_resized()).batch(4))
     for _ in range(2):
         assert_equal(elements(twice), elements(_resized().batch(4)))
+
+
+def test_small_images_with_ops_that_are_left_are_not_looped_with_a_kernel():
+    def summary(size):
+        images = tf.data.Dataset.from_tensor_slices(np.ones([4, size, size, 3], np.float32))
+        return plan(images.map(lambda x: tf.math.erf(x[::-1] / 3 - 1) * 2 + 1).batch(2), 0).applied
+
+    assert "kernel loop" in summary(64) and "kernel loop" not in summary(32)

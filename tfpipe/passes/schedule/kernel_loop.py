@@ -3,8 +3,8 @@
     map(decode, augment), batch(64)  ->  batch(64), map(loop of 64: decode, kernel)
 
 No image is then copied, or handed between threads. Inputs that are large or vary in shape are
-batched as references. It needs results of a fixed shape, and otherwise leaves the maps to the batch
-map and kernel passes, whose conditions it shares.
+batched as references. It needs results of a fixed shape, and small ones wholly compiled. It
+otherwise leaves the maps to the batch map and kernel passes, whose conditions it shares.
 """
 
 from collections.abc import Sequence
@@ -14,7 +14,7 @@ import tensorflow as tf
 from tfpipe._tf import datasets
 from tfpipe.kernels import batches, fuse
 from tfpipe.pipeline import boxes, surgery
-from tfpipe.pipeline.body import Body
+from tfpipe.pipeline.body import Body, static_bytes
 from tfpipe.pipeline.stages import Compiled, Inline, Map, Placement, Way
 from tfpipe.rewriting import buffers, compiling, maps
 from tfpipe.rewriting.rewrite import (
@@ -23,6 +23,8 @@ from tfpipe.rewriting.rewrite import (
     Site,
     rewrite,
 )
+
+_SMALL_BYTES = 16_000
 
 
 @rewrite(
@@ -77,7 +79,9 @@ def _looped(site: Site, start: int, end: int, room: buffers.Buffers, growth: int
         datasets.flat_specs(inputs.sketch().element_spec),
         pipeline.before(end + 1).sketch().element_spec,
     )
-    if not report.kernels:
+    # On a small image, a kernel between TensorFlow's ops costs more to call than it saves.
+    is_small = (static_bytes(whole.output_specs) or _SMALL_BYTES) < _SMALL_BYTES
+    if not report.kernels or (is_small and compiling.notes(report)):
         return None
     keeps_length = all(stage.preserve_cardinality for stage in moved)
     after = inputs.then(
