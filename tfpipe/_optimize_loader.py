@@ -122,5 +122,6 @@ def _what_to_write(data: object, caller: str) -> str:
         advice = "Wrap it: `tf.data.Dataset.from_generator(lambda: data, output_signature=...)`."
     return (
         f"tfpipe.{caller} takes a tf.data.Dataset, a Keras PyDataset or Sequence, or arrays, not "
-        f"{'this ' * isinstance(data, tuple | list | dict)}{type(data).__name__}. {advice}"
+        f"{type(data).__name__}{' with such contents' * isinstance(data, tuple | list | dict)}. "
+        f"{advice}"
     )

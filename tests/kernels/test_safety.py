@@ -46,7 +46,7 @@ def test_a_mean_that_is_cast_to_bytes_is_left():
 
 
 def test_a_mean_is_left_if_a_later_map_rounds():
-    dataset = _dataset(lambda x: tf.image.adjust_contrast(_augment(x), 1.7))
+    dataset = _dataset(lambda x: tf.image.adjust_contrast(tf.image.resize(x, [48, 48]) / 3, 1.7))
     assert not plan(dataset.batch(2).map(lambda x: x * 2), 0).applied["batch kernel"].notes
     assert plan(dataset.batch(2).map(tf.floor), 0).applied["kernel loop"].notes
 
