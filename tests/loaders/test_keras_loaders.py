@@ -120,7 +120,7 @@ def test_with_no_declaration_it_is_left_as_it_is(said):
 
 
 def test_code_that_releases_the_gil_gets_threads(said):
-    loader = loader_of(lambda self, index: [os.getpid()], work=lambda: time.sleep(0.02))
+    loader = loader_of(lambda self, index: [os.getpid()], work=lambda: time.sleep(0.2))
     assert epochs(tfpipe.optimize(loader, workers=3), 1) == [[[os.getpid()]] * 12]
     assert "3 threads" in said()
 

@@ -16,6 +16,7 @@ from tfpipe.loaders.packing import Packed
 from tfpipe.loaders.seeds import Seeding
 
 _SERIAL_S, _LEAST_CALLS, _THREADED_S = 0.1, 2, 0.15
+_MOSTLY_WAITING = 0.2
 
 
 @dataclass(frozen=True)
@@ -58,19 +59,30 @@ def worth_of_threads(job: Job, trial: Trial, workers: int) -> float:
     """Their gain as a share of what the cores allow. 0 if they could disturb each other."""
     unseeded = replace(trial.seeding, is_whole=False)
     held = Packed(job.function).checksum()
+    start = time.perf_counter()
     job.run(trial.calls[:1], unseeded)
+    seconds = min(trial.seconds, time.perf_counter() - start)
     if Packed(job.function).checksum() != held:  # as when it fills a buffer of its own
         return 0.0
-    most = min(workers, limits.cores() * trial.seconds / max(trial.cpu_s, 1e-9))
-    count = max(1, round(_THREADED_S / trial.seconds * most / workers))
+    most = min(workers, limits.cores() * seconds / max(trial.cpu_s, 1e-9))
+    count, cpu_s = max(1, round(_THREADED_S / seconds * most / workers)), list[float]()
 
     def share(thread: int, every: list[Any]) -> list[Any]:
         return list(itertools.islice(itertools.cycle(every), thread, thread + count))
 
+    def run(thread: int) -> list[Any]:
+        before, results = time.thread_time(), job.run(share(thread, trial.calls), unseeded)
+        cpu_s.append(time.thread_time() - before)
+        return results
+
     start = time.perf_counter()
     with ThreadPoolExecutor(workers) as pool:
-        made = list(pool.map(lambda n: job.run(share(n, trial.calls), unseeded), range(workers)))
-    gain = workers * count * trial.seconds / (time.perf_counter() - start)
+        made = list(pool.map(run, range(workers)))
+    # A busy machine stretches the serial time, and would make code that holds the GIL seem to gain.
+    mostly_waits = trial.cpu_s < _MOSTLY_WAITING * seconds
+    gain = (workers * count * seconds if mostly_waits else sum(cpu_s)) / (
+        time.perf_counter() - start
+    )
     expected = [share(thread, trial.results) for thread in range(workers)]
     return gain / most if same(made, expected) else 0.0
 
